@@ -1,0 +1,58 @@
+"""Retention and yield against runs on the 31-input Arabidopsis problem.
+
+python benchmarks/arabidopsis.py SHARED [--seed N] [--waves 20] [--runs 500] [--rule joint]
+
+SHARED holds arabidopsis/matching_sample.csv, which the study never sees. Time and memory cover
+the study alone; it is measured afterwards.
+"""
+
+import argparse
+import resource
+import tempfile
+import time
+from pathlib import Path
+
+import hmwidgets as hm
+from hmwidgets.models import arabidopsis
+
+TRUE_VOLUME = 6.2e-10
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("shared", type=Path)
+parser.add_argument("--seed", type=int, default=1)
+parser.add_argument("--waves", type=int, default=20)
+parser.add_argument("--runs", type=int, default=500)
+parser.add_argument("--rule", default="joint")
+parser.add_argument("--keep", type=Path, help="make the study in this folder, and keep it")
+args = parser.parse_args()
+
+with tempfile.TemporaryDirectory() as scratch:
+    study = hm.Study.create(
+        args.keep or scratch,
+        arabidopsis.INPUTS,
+        arabidopsis.TARGETS,
+        simulator=arabidopsis.simulate,
+        seed=args.seed,
+        rule=args.rule,
+    )
+    goals, seconds = study.definition.targets.goals, 0.0
+    print(
+        "wave   runs    volume retention expected   yield  volume x yield / truth  memory  seconds"
+    )
+    for number in range(1, args.waves + 1):
+        start = time.perf_counter()
+        wave = study.run(1, args.runs)
+        seconds += time.perf_counter() - start
+        retention = study.screen(args.shared / "arabidopsis/matching_sample.csv").plausible.mean()
+        if wave.volume.value == 0:
+            print(f"{number:4} {number * args.runs:6}  the region is empty")
+            break
+        found = goals.met(arabidopsis.simulate(study.sample(2000)).to_numpy()).all(axis=1).mean()
+        balance = wave.volume.value * found / (retention * TRUE_VOLUME or 1)
+        print(
+            f"{number:4} {number * args.runs:6} {wave.volume.value:9.2e} {retention:9.2%} "
+            f"{1 - (wave.record.expected_loss or 0):8.2%} {found:7.1%} {balance:23.2f} "
+            f"{wave.record.memory:7.2f} {seconds:8.0f}",
+            flush=True,
+        )
+    print(f"peak memory {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.2f} GB")

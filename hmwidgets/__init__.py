@@ -1,0 +1,52 @@
+"""Bayesian history matching in Jupyter, with sliders on every judgement.
+
+Each public name is imported when it is first used, so that importing the package stays quick.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from hmwidgets.errors import InputError
+
+if TYPE_CHECKING:
+    from hmwidgets.apps.explorer import explore
+    from hmwidgets.match.volume import Volume
+    from hmwidgets.report.reports import write_reports
+    from hmwidgets.simulate.function import vectorised
+    from hmwidgets.study.emulators import Emulators, fit_emulators
+    from hmwidgets.study.sampling import sample_region
+    from hmwidgets.study.study import Study
+
+__version__ = "0.1.0"
+__all__ = [
+    "Emulators",
+    "InputError",
+    "Study",
+    "Volume",
+    "explore",
+    "fit_emulators",
+    "sample_region",
+    "vectorised",
+    "write_reports",
+]
+
+_HOMES = {
+    "Emulators": "study.emulators",
+    "Study": "study.study",
+    "Volume": "match.volume",
+    "explore": "apps.explorer",
+    "fit_emulators": "study.emulators",
+    "sample_region": "study.sampling",
+    "vectorised": "simulate.function",
+    "write_reports": "report.reports",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'hmwidgets' has no attribute {name!r}")
+    return getattr(import_module(f"hmwidgets.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,160 @@
+"""Fit the process for one output, as far as the settings leave it open."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from hmwidgets.arrays import Floats, Ints
+from hmwidgets.emulate.process import Process
+from hmwidgets.emulate.protocol import Fit
+from hmwidgets.emulate.search import Form, Search
+from hmwidgets.emulate.settings import EmulatorSettings
+from hmwidgets.emulate.trend import active_inputs, polynomial, regressors, trend_terms
+from hmwidgets.emulate.warp import Warp
+from hmwidgets.errors import InputError
+
+SEARCH_RUNS = 500
+"""Hyperparameters are searched on the first so many runs; the process then uses them all."""
+
+_LINEAR_MODEL_NUGGET = 1e12
+# Leave-one-out errors flatter a model whose hyperparameters saw every run. On standard test
+# functions new errors were larger by about this much per fitted parameter per run.
+_OPTIMISM = 4.5
+
+
+def _groups(x: Floats, y: Floats, active: Ints, settings: EmulatorSettings) -> Floats:
+    """Return the 0/1 matrix that says which inputs share a correlation length."""
+    label = np.arange(len(active))
+    if settings.lengths == "one":
+        label = np.zeros_like(label)
+    elif settings.lengths == "grouped":
+        effects = np.linalg.lstsq(regressors(x, polynomial(active, 1)), y, rcond=None)[0][1:]
+        rank = np.argsort(np.argsort(-np.abs(effects * x[:, active].std(axis=0))))
+        label = rank * min(settings.groups, len(active)) // len(active)
+    groups = np.zeros((x.shape[1], label.max(initial=-1) + 1))
+    groups[active, label] = 1
+    return groups
+
+
+def _linear_model(template: Process, y: Floats, variance: float | None) -> Process:
+    """Return the emulator with uncorrelated residuals (2.5.64), as a process that is all nugget."""
+    g = regressors((template.x - template.centre) / template.extent, template.terms)
+    residual = y - g @ np.linalg.lstsq(g, y, rcond=None)[0]
+    variance = variance or max(residual @ residual / (len(y) - g.shape[1]), 1e-24)
+    nugget = _LINEAR_MODEL_NUGGET
+    return replace(template, y=y, variance=float(variance) / nugget, nugget=nugget)
+
+
+def _explains_exactly(x: Floats, y: Floats, terms: Ints) -> bool:
+    if len(y) < len(terms) + 3:
+        return False
+    g = regressors(x, terms)
+    fitted, _, rank, _ = np.linalg.lstsq(g, y, rcond=None)
+    return bool(rank == len(terms) and np.abs(y - g @ fitted).max() <= 1e-11 * np.abs(y).max())
+
+
+def _with_prior(process: Process, settings: EmulatorSettings) -> Process:
+    if settings.prior_mean is None:
+        return process
+    mean, covariance = np.array(settings.prior_mean), np.array(settings.prior_covariance)
+    count = len(process.terms)
+    if mean.shape != (count,) or covariance.shape != (count, count):
+        raise InputError(
+            f"The trend has {count} terms, but prior_mean has shape {mean.shape} and "
+            f"prior_covariance {covariance.shape}."
+        )
+    if np.linalg.eigvalsh(covariance).min() <= 0:
+        raise InputError("prior_covariance must be positive definite.")
+    return replace(process, prior_mean=mean, prior_precision=np.linalg.inv(covariance))
+
+
+def _trend(x: Floats, y: Floats, active: Ints, settings: EmulatorSettings) -> tuple[str, Ints]:
+    """Return the trend's name and terms. By default it is linear if the runs can spare the terms."""
+
+    def supported(terms: Ints, spare: int) -> bool:
+        if len(terms) + spare > len(x):
+            return False
+        # A run that alone decides a coefficient could not be predicted from the others.
+        basis, root = np.linalg.qr(regressors(x, terms))
+        leverage = (basis**2).sum(axis=1).max()
+        return bool(np.abs(root.diagonal()).min(initial=1) > 1e-8 and leverage < 1 - 1e-6)
+
+    trend = settings.trend
+    if trend == "auto" and settings.model == "linear":
+        trend = "bic"
+    elif trend == "auto":
+        roomy = supported(polynomial(active, 1), spare=2 * len(active) + 6)
+        trend = "linear" if roomy else "constant"
+    terms = trend_terms(trend, x, y, active)
+    if settings.trend not in ("auto", "aic", "bic") and not supported(terms, spare=1):
+        raise InputError(
+            f"The {trend} trend has {len(terms)} terms, which these {len(x)} runs cannot "
+            "tell apart. Choose a simpler trend, or add runs."
+        )
+    return trend, terms
+
+
+def fit_process(
+    x: Floats, y: Floats, settings: EmulatorSettings, noise: Floats | None = None
+) -> Fit:
+    """Fit one output to runs with no missing values. ``noise`` is the known variance of each."""
+    n, d = x.shape
+    varying = np.flatnonzero(np.ptp(x, axis=0) > 0)
+    centre, extent = (x.min(axis=0) + x.max(axis=0)) / 2, np.ptp(x, axis=0)
+    extent[extent == 0] = 1.0
+    if settings.prior_mean is not None or settings.lengths in ("one", "grouped"):
+        centre, extent = np.full(d, 0.5 * (settings.prior_mean is None)), np.ones(d)
+    local = (x - centre) / extent
+    warp = Warp.line() if settings.in_own_units else Warp.spanning(y)
+    u = warp.unit(y)
+    active = varying
+    if settings.active != "all":
+        active = varying[active_inputs(local[:, varying], u, settings.active)]
+    trend, terms = _trend(local[:SEARCH_RUNS], u[:SEARCH_RUNS], active, settings)
+    blank = Process(
+        x, u, centre, extent, "gaussian", settings.power, np.zeros(d), np.zeros(d), terms, 1.0, 1.0
+    )
+
+    if settings.model == "linear" or len(active) == 0:
+        process = _with_prior(_linear_model(blank, u, settings.variance), settings)
+        description = f"linear model with {len(terms)} terms"
+        return Fit(process, 0, warp, process.leave_one_out(), description, calibrate=False)
+    if settings.trend == "auto" and not settings.in_own_units:
+        for order, shape in enumerate(("constant", "exactly linear", "exactly quadratic")):
+            exact = polynomial(active, order)
+            if len(exact) <= 120 and _explains_exactly(local, u, exact):
+                process = _linear_model(replace(blank, terms=exact), u, 1e-20)
+                return Fit(process, 0, warp, process.leave_one_out(), shape, calibrate=False)
+
+    if settings.warp and not settings.in_own_units:
+        warp = Warp.family(y)
+    groups = _groups(local, u, active, settings)
+    search = Search(local[:SEARCH_RUNS], u[:SEARCH_RUNS], warp, groups, extent, n, settings)
+    form, best = search.best(Form("gaussian", terms), active)
+    rates, bends, nugget = search.likelihood(form).unpack(best.point.parameters)
+    if not warp.is_line:
+        warp = warp.weighted(best.point.warp_weights)
+    process = replace(
+        blank,
+        y=warp.forward(y),
+        kernel=form.kernel,
+        rates=rates,
+        bends=bends,
+        variance=best.point.variance,
+        nugget=nugget,
+    )
+    if noise is not None:
+        relative = noise * warp.slope(y) ** 2 / process.variance
+        process = replace(process, noise=np.maximum(relative - nugget, 0))
+    process = _with_prior(process, settings)
+    fitted = best.fitted + len(warp.centres)
+    warped = "" if warp.is_line else ", warped"
+    return Fit(
+        process,
+        0,
+        warp,
+        process.leave_one_out(),
+        f"{form.kernel} process, {trend} trend{warped}",
+        optimism=1 + _OPTIMISM * fitted / n,
+        calibrate=settings.variance is None,
+    )

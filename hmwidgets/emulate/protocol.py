@@ -1,0 +1,74 @@
+"""What every emulator offers, and what a fit returns."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from hmwidgets.arrays import Floats, Ints, Mask
+from hmwidgets.emulate.warp import Warp
+
+
+class Prediction(NamedTuple):
+    """Means and variances, each of shape (points, outputs)."""
+
+    mean: Floats
+    variance: Floats
+
+
+class Emulator(Protocol):
+    """A model of one or more latent outputs over the unit cube.
+
+    Emulators are dataclasses of numbers and arrays, which is how a study saves them.
+    """
+
+    @property
+    def cost(self) -> float:
+        """Roughly, the multiplications that one prediction takes."""
+
+    def predict(self, x: Floats) -> Prediction:
+        """Predict a block of points, small enough for any intermediate array."""
+
+    def covariance(self, a: Floats, b: Floats, output: int) -> Floats:
+        """Return the covariance of one output's errors between two sets of points."""
+
+
+@dataclass(frozen=True)
+class Fit:
+    """One output's emulator, with its predictions of runs that it did not learn from.
+
+    ``held_out`` has one column and a row per run, NaN where there is no such prediction.
+    ``optimism`` is the factor by which those errors are expected to understate new ones.
+    """
+
+    emulator: Emulator
+    column: int
+    warp: Warp
+    held_out: Prediction
+    description: str
+    optimism: float = 1.0
+    calibrate: bool = True
+
+
+@dataclass(frozen=True)
+class Training:
+    """Runs to learn from: inputs on the unit cube, and outputs with NaN where a run gave none.
+
+    ``depth`` counts the cuts that each run survives. ``focus`` marks the runs that stand for the
+    place where the emulators will be used, and ``newest`` those that no earlier fit has seen.
+    """
+
+    x: Floats
+    y: Floats
+    depth: Ints
+    focus: Mask
+    newest: Mask
+
+    @classmethod
+    def of(cls, x: Floats, y: Floats) -> "Training":
+        """Return runs that all count alike."""
+        return cls(x, y, np.zeros(len(x), np.intp), np.ones(len(x), bool), np.ones(len(x), bool))
+
+    def rows(self, rows: Ints, y: Floats) -> "Training":
+        """Return some of the runs, with other outputs."""
+        return Training(self.x[rows], y, self.depth[rows], self.focus[rows], self.newest[rows])

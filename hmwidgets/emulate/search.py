@@ -1,0 +1,132 @@
+"""Choose a process's form: start plain, and keep each extension that earns its parameters."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from hmwidgets.arrays import Floats, Ints
+from hmwidgets.emulate.kernels import kernel_named
+from hmwidgets.emulate.likelihood import Likelihood, Maximum, Prior, maximise
+from hmwidgets.emulate.settings import EmulatorSettings
+from hmwidgets.emulate.trend import regressors
+from hmwidgets.emulate.warp import LOGARITHMS, Warp
+from hmwidgets.errors import InputError
+
+# Prices, in log likelihood.
+_PER_OUTPUT_BEND = 2.0
+_SPIKE_SPREADING = 10.0
+_PER_INPUT_BEND = 1.5
+_SMOOTHEST_KERNEL = 2.0  # when it is wrong, it is the most overconfident
+
+_ROUGHER = {"gaussian": "matern52", "matern52": "matern32"}
+
+
+class Form(NamedTuple):
+    """The discrete choices. ``warp_terms`` counts the family's terms that may be used."""
+
+    kernel: str
+    terms: Ints
+    warp_terms: int = 1
+    bending: bool = False
+
+
+@dataclass(frozen=True)
+class Search:
+    """Runs ``x`` and ``u`` of one output, in local units, out of ``n`` that the process will use."""
+
+    x: Floats
+    u: Floats
+    family: Warp
+    groups: Floats
+    extent: Floats
+    n: int
+    settings: EmulatorSettings
+
+    @cached_property
+    def _warp_terms(self) -> tuple[Floats, Floats]:
+        return self.family.terms(self.u)
+
+    def likelihood(self, form: Form) -> Likelihood:
+        settings = self.settings
+        values, slopes = (part[:, : form.warp_terms] for part in self._warp_terms)
+        return Likelihood(
+            self.x,
+            values,
+            slopes,
+            regressors(self.x, form.terms),
+            kernel_named(form.kernel, settings.power),
+            self.groups,
+            form.bending,
+            settings.estimator == "reml",
+            settings.variance and settings.variance * (1 - (settings.nugget or 0)),
+        )
+
+    def _prior(self, bending: bool) -> Prior:
+        settings, (d, count) = self.settings, self.groups.shape
+        rates = np.tile([-0.5 * np.log(self.groups.sum()), 1 / 2.5**2, -12.0, 4.5], (count, 1))
+        if not isinstance(settings.lengths, str):
+            if np.size(settings.lengths) not in (1, d):
+                raise InputError(f"lengths has {np.size(settings.lengths)} values for {d} inputs.")
+            fixed = np.log(self.extent / np.array(settings.lengths)) @ self.groups
+            rates[:, [0, 2, 3]] = fixed[:, None]
+        bends = np.tile([0.0, 1 / 0.8**2, -4.0, 4.0], (d * bending, 1))
+        # The floor keeps the correlation matrix clear of rounding error.
+        floor = np.log(2e-14 * max(self.n, 20))
+        nugget = [-9.0, 1 / 10**2, floor, 3.0]
+        if settings.nugget is not None:
+            fixed = max(np.log(settings.nugget / (1 - settings.nugget) + 1e-300), floor)
+            nugget = [fixed, 0.0, fixed, fixed]
+        return Prior(*np.vstack([rates, bends, nugget]).T)
+
+    def _climb(self, form: Form, start: Floats, weights: Floats, goal: float = np.inf) -> Maximum:
+        """Maximise the likelihood of ``form``, giving up early if ``goal`` is out of reach."""
+        likelihood, prior = self.likelihood(form), self._prior(form.bending)
+        start = np.insert(start, -1, np.zeros(len(prior.mean) - len(start)))
+        weights = np.pad(weights, (0, form.warp_terms - len(weights)))
+        point = likelihood.at(np.clip(start, prior.lower, prior.upper), weights, warp_steps=12)
+        return maximise(likelihood, prior, point, 0.03 + (len(self.x) / 400) ** 2, goal)
+
+    def _price(self, form: Form, weights: Floats | None = None) -> float:
+        bends = 0 if weights is None else np.count_nonzero(weights[1:])
+        return (
+            _PER_OUTPUT_BEND * bends
+            + _SPIKE_SPREADING * (form.warp_terms > 1 + LOGARITHMS)
+            + _PER_INPUT_BEND * form.bending * self.groups.shape[1]
+            + _SMOOTHEST_KERNEL * (form.kernel == "gaussian")
+        )
+
+    def best(self, form: Form, active: Ints) -> tuple[Form, Maximum]:
+        """Return the best form that the settings allow, and its fit."""
+        settings, count = self.settings, self.groups.shape[1]
+        if settings.kernel != "auto":
+            form = form._replace(kernel=settings.kernel)
+        typical = self._prior(False).mean[:-1]
+        best = self._climb(form, np.append(typical, -6.0), np.ones(1))
+
+        def consider(other: Form, start: Floats) -> bool:
+            nonlocal form, best
+            to_beat = best.value + self._price(form, best.point.warp_weights)
+            trial = self._climb(other, start, best.point.warp_weights, to_beat - self._price(other))
+            better = trial.value + self._price(other, trial.point.warp_weights) < to_beat
+            if better:
+                form, best = other, trial
+            return better
+
+        # A large nugget may be structure that was missed from long lengths.
+        unexplained = best.point.variance * np.exp(best.point.parameters[-1]) / self.u.var()
+        if len(self.x) <= 150 or (unexplained > 0.005 and count <= 10):
+            consider(form, np.append(typical + 1.5, -8.0))
+        available = len(self.family.weights)
+        for warp_terms in sorted({min(available, 1 + LOGARITHMS), available} - {1}):
+            consider(form._replace(warp_terms=warp_terms), best.point.parameters)
+        if settings.input_warp and settings.lengths == "each" and self.n >= 4 * len(active) + 5:
+            consider(form._replace(bending=True), best.point.parameters)
+        while settings.kernel == "auto" and form.kernel in _ROUGHER:
+            start = best.point.parameters.copy()
+            start[:count] -= 0.7
+            start[-1] -= 3.0
+            if not consider(form._replace(kernel=_ROUGHER[form.kernel]), start):
+                break
+        return form, best

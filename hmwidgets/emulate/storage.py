@@ -1,0 +1,51 @@
+"""Save emulators as JSON and plain arrays, so that reading them back runs no code."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import fields, is_dataclass
+from typing import Any
+
+import numpy as np
+
+from hmwidgets.arrays import Floats
+from hmwidgets.emulate.derived import Basis, Stochastic
+from hmwidgets.emulate.emulator_set import EmulatorSet, Output
+from hmwidgets.emulate.network import Network
+from hmwidgets.emulate.process import Process
+from hmwidgets.emulate.warp import Warp
+
+_KINDS = {
+    kind.__name__: kind for kind in (EmulatorSet, Output, Warp, Process, Network, Stochastic, Basis)
+}
+_SHORT_VECTOR = 128
+
+
+def pack(value: Any, arrays: dict[str, Floats]) -> Any:
+    """Return ``value`` as JSON data, moving its large arrays into ``arrays``, each only once."""
+    if is_dataclass(value):
+        parts = {field.name: pack(getattr(value, field.name), arrays) for field in fields(value)}
+        return {"kind": type(value).__name__, **parts}
+    if isinstance(value, np.ndarray):
+        if value.ndim == 1 and value.dtype == float and len(value) <= _SHORT_VECTOR:
+            return {"vector": value.tolist()}
+        value = np.ascontiguousarray(value)
+        key = hashlib.sha256(f"{value.dtype}{value.shape}".encode() + value.tobytes()).hexdigest()
+        arrays[key[:16]] = value
+        return {"array": key[:16]}
+    if isinstance(value, tuple):
+        return [pack(item, arrays) for item in value]
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def unpack(data: Any, arrays: Mapping[str, Floats]) -> Any:
+    """Undo ``pack``."""
+    if isinstance(data, list):
+        return tuple(unpack(item, arrays) for item in data)
+    if not isinstance(data, dict):
+        return data
+    if "vector" in data:
+        return np.array(data["vector"], float)
+    if "array" in data:
+        return arrays[data["array"]]
+    parts = {name: unpack(part, arrays) for name, part in data.items() if name != "kind"}
+    return _KINDS[data["kind"]](**parts)

@@ -1,0 +1,1 @@
+"""History matching on the unit cube: rules, the region that they leave, and its sampler."""

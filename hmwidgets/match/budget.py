@@ -1,0 +1,74 @@
+"""How deep the joint cut goes: as far as it can for the true matches that it may lose.
+
+Over a uniform sample, the chance of a match is proportional to the density of true matches, so
+the share of the summed chance that a cut removes is the share of matches it is expected to lose.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hmwidgets.arrays import Floats
+from hmwidgets.match.sampler import Population
+
+# The number of waves is not known in advance, so each may spend only part of what is left.
+_SHARE_PER_WAVE = 0.15
+# A point goes only if its chance is below the kept points' mean chance times this and the budget.
+# That protects a small separate solution, and declines cuts that would gain little.
+_PRICE = 0.25
+_DEEPEST = 1e-6
+_NOT_WORTH_CUTTING = 0.01
+_DOUBT = 1.0
+
+
+def affordable(
+    scores: Floats, weights: Floats, budget: float, spent: float, lost: float = 0.0
+) -> tuple[float, Floats, Floats]:
+    """Return the lowest threshold within budget; the sorted scores; and the loss above each.
+
+    ``spent`` is the share of matches lost in earlier waves, and ``lost`` that lost in this one to
+    reach the region that ``scores`` sample.
+    """
+    order = np.argsort(scores)
+    ranked, weights = scores[order], weights[order]
+    chance = np.exp(_DOUBT * (ranked[0] - ranked))
+    kept = np.cumsum(chance * weights)
+    loss = 1 - (1 - lost) * kept / kept[-1]
+    cheap = chance < _PRICE * budget * kept / np.cumsum(weights)
+    removable = cheap[1:] & (loss[:-1] <= _SHARE_PER_WAVE * max(budget - spent, 0))
+    last_kept = len(ranked) - 1 - np.argmin(np.append(removable[::-1], False))
+    if last_kept == len(ranked) - 1:
+        return np.inf, ranked, loss
+    # Between a sharp emulator's kept and lost points there is a gap, and both sides lie near it.
+    limit = ranked[0] - np.log(_PRICE * budget * (kept / np.cumsum(weights))[last_kept]) / _DOUBT
+    return float(max(limit, ranked[last_kept])), ranked, loss
+
+
+@dataclass
+class Budget:
+    """Chooses the threshold stage by stage as the sampler descends, and totals the loss.
+
+    ``floor`` is a score that must be kept, such as that of a run known to match. ``wanted`` is
+    the threshold that the budget alone would set.
+    """
+
+    budget: float
+    spent: float
+    start_log_volume: float
+    floor: float = -np.inf
+    lost: float = 0.0
+    wanted: float = np.inf
+    _level: float = np.inf
+
+    def __call__(self, population: Population, scores: Floats, level: float) -> float:
+        weights = np.ones(len(scores))
+        wanted, ranked, loss = affordable(scores, weights, self.budget, self.spent, self.lost)
+        if population.log_volume - self.start_log_volume < np.log(_DEEPEST):
+            wanted = max(wanted, level)
+        self.wanted = wanted
+        final = min(max(wanted, self.floor), self._level)
+        if self._level == np.inf and (scores > final).mean() < _NOT_WORTH_CUTTING:
+            final = np.inf
+        self._level = max(final, level)
+        self.lost = float(loss[np.searchsorted(ranked, self._level, side="right") - 1])
+        return final

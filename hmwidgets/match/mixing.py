@@ -1,0 +1,118 @@
+"""Move points about inside a region until they have forgotten where they began.
+
+Points move in probit coordinates, where the uniform law on the cube is the standard normal and
+the cube has no walls. Each half of the sample takes its proposals from a mixture fitted to the
+other half: fitted to itself, it would be drawn towards where it already is.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from hmwidgets.arrays import Floats
+from hmwidgets.match.mixture import Mixture, fit_mixture, propose
+from hmwidgets.match.region import Cut, cheapest_first, contains, depth
+from hmwidgets.threads import thread_map
+
+MIXED = 0.12
+"""Points count as mixed once their mean correlation with where they began is below this."""
+
+_STEPS = np.concatenate([1.5 ** -np.arange(9.0), 3.0 ** -np.arange(4.0, 12.0)])
+_JUMP_CHANCE = 0.25
+_FITTED_POINTS = 4000
+_MOST_MOVES = 2500
+_MOST_WORK = 1.5e12  # multiplications
+
+
+@dataclass
+class _Half:
+    """Half of the points, and what it has learnt about how to move them."""
+
+    z: Floats
+    rng: np.random.Generator
+    tried: Floats = field(default_factory=lambda: np.ones(len(_STEPS)))
+    travelled: Floats = field(default_factory=lambda: _STEPS**0.25 * 1e-3)
+
+    def _step_chances(self) -> Floats:
+        """Favour the step sizes that have carried points furthest per try."""
+        merit = (self.travelled / self.tried) ** 2 + 1e-300
+        return 0.9 * merit / merit.sum() + 0.1 / len(_STEPS)
+
+    def move(self, mixture: Mixture, each: list[Cut], last: list[Cut], moves: int) -> Floats:
+        """Move under the cuts ``each``, then keep or undo the whole path by the cuts ``last``.
+
+        A run of reversible moves is itself reversible, so this is a Metropolis step too. Return
+        how many paths each of ``last`` undid.
+        """
+        z, (n, d) = self.z.copy(), self.z.shape
+        ladder = np.cumsum(self._step_chances())[:-1]
+        self.tried, self.travelled = 0.5 * self.tried, 0.5 * self.travelled
+        for _ in range(moves):
+            size = np.searchsorted(ladder, self.rng.random(n))
+            noise, uniforms = self.rng.standard_normal((n, d)), self.rng.random((n, 3))
+            moved, passed = propose(z, mixture, _STEPS[size], noise, uniforms, _JUMP_CHANCE)
+            rows = np.flatnonzero(passed)
+            rows = rows[contains(each, ndtr(moved[rows]))]
+            z[rows] = moved[rows]
+            self.tried += np.bincount(size, minlength=len(_STEPS))
+            self.travelled += np.bincount(size[rows], minlength=len(_STEPS)) * _STEPS**2
+        rows = np.flatnonzero((z != self.z).any(axis=1))
+        passed = depth(last, ndtr(z[rows]))
+        self.z[rows[passed == len(last)]] = z[rows[passed == len(last)]]
+        return np.bincount(passed, minlength=len(last) + 1)[:-1]
+
+
+def _memory(start: Floats, now: Floats) -> float:
+    """Return the mean correlation between start and now, over whitened directions.
+
+    One slow direction, such as which piece a point is in, must not hide among many fast ones.
+    """
+    a, b = start - start.mean(axis=0), now - now.mean(axis=0)
+    sizes, axes = np.linalg.eigh(a.T @ a + b.T @ b)
+    whitener = axes / np.sqrt(np.maximum(sizes, 1e-15 * sizes[-1] + 1e-300))
+    shared = (a @ whitener).T @ (b @ whitener)
+    correlations = np.linalg.eigvalsh(shared + shared.T)
+    return float(max(correlations.mean(), correlations[-1] / 4))
+
+
+def mix(
+    x: Floats, cuts: Sequence[Cut], rng: np.random.Generator, goal: float = MIXED
+) -> tuple[Floats, float]:
+    """Return the points after moving them inside the cuts, and their correlation with ``x``."""
+    start = ndtri(x.clip(1e-300, 1 - 1e-16))
+    halves = [
+        _Half(z.copy(), r) for z, r in zip(np.array_split(start, 2), rng.spawn(2), strict=True)
+    ]
+    order = cheapest_first([cut for cut in cuts if cut.threshold < np.inf])
+    newest = [cut for cut in order if cut is cuts[-1]] or order[:1]
+    each, last = newest, [cut for cut in order if cut is not newest[0]]
+    moves, made, work = 2, 0, 0.0
+    while True:
+        others = [np.unique(half.z[:_FITTED_POINTS], axis=0) for half in reversed(halves)]
+        undone = sum(
+            thread_map(
+                lambda pair: pair[0].move(fit_mixture(pair[1]), each, last, moves),  # noqa: B023
+                zip(halves, others, strict=True),
+            )
+        )
+        made += moves
+        each_cost, last_cost = (sum(cut.cost for cut in part) for part in (each, last))
+        work += len(x) * (moves * (each_cost + 2e4) + last_cost)
+        now = np.concatenate([half.z for half in halves])
+        memory, stuck = _memory(start, now), (now == start).all(axis=1)
+        spent = made >= _MOST_MOVES or work > _MOST_WORK
+        if (memory < goal and stuck.mean() < 0.002) or spent:
+            # Points that never moved go back exactly, clear of rounding through the probit.
+            return np.where(stuck[:, None], x, ndtr(now)), memory
+        # Old cuts seldom bind, so check them seldom; bring forward one that does.
+        if np.sum(undone) > 0.35 * len(x):
+            worst = int(np.argmax(undone / np.array([cut.cost for cut in last])))
+            if last[worst].cost * moves <= last_cost + each_cost * moves / 2:
+                each = [*each, last.pop(worst)]
+            else:
+                moves = max(1, moves // 2)
+        else:
+            needed = made * (np.log(goal) / np.log(np.clip(memory, 1e-3, 0.999)) - 1)
+            moves = int(np.clip(min(3 * moves, 1.1 * needed), max(2, made // 8), 150))

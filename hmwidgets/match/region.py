@@ -1,0 +1,42 @@
+"""A region of the unit cube, as the points that pass each of a list of cuts."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from hmwidgets.arrays import Floats, Ints, Mask
+
+
+@dataclass(frozen=True)
+class Cut:
+    """Keeps the points whose score is at most the threshold. ``cost`` is work per point."""
+
+    score: Callable[[Floats], Floats]
+    threshold: float
+    cost: float = 1e3
+
+    def keeps(self, x: Floats) -> Mask:
+        """Return which points stay."""
+        if len(x) == 0 or np.isinf(self.threshold):
+            return np.full(len(x), self.threshold > 0)
+        return self.score(x) <= self.threshold
+
+
+def depth(cuts: Sequence[Cut], x: Floats) -> Ints:
+    """Return how many cuts each point passes before one stops it. No later cut sees it."""
+    passed, alive = np.zeros(len(x), np.intp), np.arange(len(x))
+    for cut in cuts:
+        alive = alive[cut.keeps(x[alive])]
+        passed[alive] += 1
+    return passed
+
+
+def cheapest_first(cuts: Sequence[Cut]) -> list[Cut]:
+    """Order cuts for a quick verdict: by rough cost, and then the newest, tightest, first."""
+    return sorted(reversed(cuts), key=lambda cut: round(np.log10(cut.cost)))
+
+
+def contains(cuts: Sequence[Cut], x: Floats) -> Mask:
+    """Return which points pass every cut."""
+    return depth(cheapest_first(cuts), x) == len(cuts)

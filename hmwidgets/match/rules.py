@@ -1,0 +1,131 @@
+"""Rules that turn emulators' predictions into a score; the lowest scores are the most plausible."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+
+from hmwidgets.arrays import Floats
+from hmwidgets.emulate.emulator_set import EmulatorSet, Output
+from hmwidgets.emulate.protocol import Prediction
+from hmwidgets.emulate.student import chance_within
+from hmwidgets.match.region import Cut
+from hmwidgets.problem.goals import Goals
+
+_FAR = 1e12
+_NARROWEST = 1e-11
+
+
+class Rule(Protocol):
+    """Scores latent predictions of the outputs that it judges."""
+
+    @property
+    def emulators(self) -> EmulatorSet: ...
+
+    @property
+    def goals(self) -> Goals: ...
+
+    def scores(self, latent: Prediction) -> Floats:
+        """Return one score per point."""
+
+    def blame(self, latent: Prediction) -> Floats:
+        """Return, per point and output, a number that is largest for the output most at fault."""
+
+
+def cut_by(rule: Rule, threshold: float) -> Cut:
+    """Return the cut that keeps scores up to ``threshold``."""
+    return Cut(lambda x: rule.emulators.in_blocks(x, rule.scores), threshold, rule.emulators.cost)
+
+
+def implausibility(goals: Goals, prediction: Prediction) -> Floats:
+    """Return |z - m| / sqrt(v + s^2) for each output (Jackson 2018, equation 3.5.10)."""
+    return goals.miss(prediction.mean) / np.sqrt(prediction.variance + goals.sd**2)
+
+
+@dataclass(frozen=True)
+class Textbook:
+    """Cuts on the largest, second and third largest implausibility (3.4.7, 3.5.11, 3.5.12).
+
+    ``cutoffs`` has one value, or None, for each of these. They hold for a target whose own cutoff
+    is 3, and scale with it. With ``credible``, the implausibility is the least that the simulator
+    could have within 3 emulator sd (4.6.22). A score of 1 is on the cutoff.
+    """
+
+    emulators: EmulatorSet
+    goals: Goals
+    cutoffs: tuple[float | None, ...]
+    credible: bool = False
+
+    def _ratios(self, prediction: Prediction, cutoff: float) -> Floats:
+        own = cutoff * self.goals.cutoff / 3
+        if self.credible:
+            allowed = own * self.goals.sd + 3 * np.sqrt(prediction.variance)
+            return self.goals.miss(prediction.mean) / allowed
+        return implausibility(self.goals, prediction) / own
+
+    def scores(self, latent: Prediction) -> Floats:
+        return self.scores_in_units(self.emulators.unwarp(latent))
+
+    def scores_in_units(self, prediction: Prediction) -> Floats:
+        """Score predictions that are already in the outputs' own units."""
+        worst = np.zeros(len(prediction.mean))
+        for order, cutoff in enumerate(self.cutoffs[: len(self.goals.sd)], start=1):
+            if cutoff is not None:
+                ratios = self._ratios(prediction, cutoff)
+                ranked = ratios.max(1) if order == 1 else np.partition(ratios, -order)[:, -order]
+                worst = np.maximum(worst, ranked)
+        return worst
+
+    def blame(self, latent: Prediction) -> Floats:
+        return self._ratios(self.emulators.unwarp(latent), 3.0)
+
+
+def _latent_interval(output: Output, lower: float, upper: float) -> tuple[float, float]:
+    """Warp a target's interval, and widen it where it lies beyond all the runs.
+
+    Out there the warp is a guess. So each bound takes the more lenient of the warp and a soft
+    tail, asinh of the excess in standard deviations.
+    """
+    lowest, highest, sd = output.seen
+    bounds = np.array([lower, upper])
+    edges = bounds.clip(lowest, highest)
+    values = output.warp.forward(np.concatenate([bounds, edges, [lowest, highest]]))
+    latent_sd = (values[5] - values[4]) / 4
+    soft = values[2:4] + latent_sd * np.arcsinh((bounds - edges) / (sd or 1.0))
+    return max(min(values[0], soft[0]), -_FAR), min(max(values[1], soft[1]), _FAR)
+
+
+@dataclass(frozen=True)
+class Joint:
+    """Scores a point by minus the log of the chance that all its outputs match.
+
+    Outputs whose emulators err together are not separate evidence, so each log chance is weighted
+    by its ``independence``. The most telling output counts in full, since all cannot be likelier
+    than one.
+    """
+
+    emulators: EmulatorSet
+    goals: Goals
+    independence: Floats
+
+    @cached_property
+    def bounds(self) -> tuple[Floats, Floats]:
+        """Return the targets' intervals on the latent scales."""
+        triples = zip(self.emulators.outputs, *self.goals.interval, strict=True)
+        lower, upper = np.array([_latent_interval(*triple) for triple in triples]).T.copy()
+        return lower, np.maximum(upper, lower + _NARROWEST)
+
+    def blame(self, latent: Prediction) -> Floats:
+        """Return how many error scales each output's mean lies outside its interval."""
+        lower, upper = self.bounds
+        outside = np.maximum(lower - latent.mean, latent.mean - upper)
+        return outside / np.sqrt(latent.variance / 2)
+
+    def scores(self, latent: Prediction) -> Floats:
+        mean, variance = (np.ascontiguousarray(part) for part in latent)
+        logs = chance_within(mean, variance, *self.bounds)
+        np.log(logs, out=logs)
+        weighted = logs @ self.independence
+        logs *= 1 - self.independence
+        return -(weighted + logs.min(axis=1))

@@ -1,0 +1,1 @@
+"""Example simulators, each with its INPUTS, its TARGETS and a function ``simulate``."""

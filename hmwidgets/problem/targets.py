@@ -1,0 +1,139 @@
+"""The observations to match, in each of the forms that a row of the targets table may take."""
+
+from dataclasses import dataclass, replace
+from math import isinf, isnan, sqrt
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from hmwidgets.arrays import Floats
+from hmwidgets.errors import InputError
+from hmwidgets.problem.goals import Goals
+from hmwidgets.problem.table import Source, Table, rows_by_name
+
+MOST_OUTPUTS = 20_000
+_NUMBERS = ("value", "sd", "variance", "lower", "upper", "discrepancy_sd", "cutoff")
+_COLUMNS = ("name", *_NUMBERS, "dataset")
+_SYNONYMS = {
+    r"sigma|std|st_?dev|std_?dev|sdev|s\.d\.?|se|error|err|uncertainty|standard.deviation": "sd",
+    "var": "variance",
+    "disc|disc_.*|.*discrep.*|model.error": "discrepancy_sd",
+    "min|minimum|low|lo|lower.bound": "lower",
+    "max|maximum|high|hi|upper.bound": "upper",
+    "threshold": "cutoff",
+}
+
+
+class _Row(NamedTuple):
+    """One row's numbers, with NaN where a cell is empty."""
+
+    value: float
+    sd: float
+    variance: float
+    lower: float
+    upper: float
+    discrepancy_sd: float
+    cutoff: float
+
+
+def _measurement_sd(row: _Row) -> float:
+    for name in ("sd", "variance", "discrepancy_sd"):
+        if getattr(row, name) < 0:
+            raise InputError(f"{name} is negative ({getattr(row, name):g}); it must be 0 or more.")
+    if abs(row.sd - sqrt(row.variance)) > 1e-3 * row.sd:
+        raise InputError("sd and variance disagree. Give only one of them.")
+    return sqrt(row.variance) if isnan(row.sd) else row.sd
+
+
+def _observation(row: _Row) -> tuple[float, float, float]:
+    """Return the row's z, its measurement sd, and its side."""
+    sd = _measurement_sd(row)
+    if any(map(isinf, row)):
+        raise InputError("its numbers must be finite.")
+    if row.cutoff <= 0:
+        raise InputError(f"cutoff is {row.cutoff:g}; it must be positive.")
+    if row.lower >= row.upper:
+        raise InputError(f"lower ({row.lower:g}) must be less than upper ({row.upper:g}).")
+    if not isnan(width := row.upper - row.lower):
+        centre = (row.lower + row.upper) / 2
+        if abs(row.value - centre) > 1e-3 * width or abs(sd - width / 6) > 1e-3 * width:
+            raise InputError(
+                f"the interval means value {centre:g} and sd {width / 6:g}, which disagrees with "
+                "the value or sd given. Keep either the interval, or the value and its sd."
+            )
+        return centre, width / 6, 0
+    if not (isnan(row.lower) and isnan(row.upper)):
+        if not isnan(row.value):
+            raise InputError("it has both a value and one bound. Keep only one of them.")
+        sd = 0.0 if isnan(sd) else sd
+        return (row.upper, sd, -1) if isnan(row.lower) else (row.lower, sd, 1)
+    if isnan(row.value):
+        raise InputError("it needs a value with an sd or variance, or else lower, upper or both.")
+    if isnan(sd):
+        raise InputError("its value needs an sd or a variance. Write 0 if it has no error.")
+    return row.value, sd, 0
+
+
+def _numbers(table: Table) -> Floats:
+    """Read the numeric columns. An error such as "5%" is a share of the row's value or bound."""
+    cells, relative = table.cells.copy(), {}
+    for name in {"sd", "discrepancy_sd"} & set(cells.columns):
+        relative[name] = np.array([text.endswith("%") for text in table.text(name)])
+        cells[name] = [c.strip(" %") if isinstance(c, str) else c for c in cells[name]]
+    numbers = pd.DataFrame(replace(table, cells=cells).numbers(_NUMBERS), columns=_NUMBERS)
+    numbers["lower"] = numbers["lower"].replace(-np.inf, np.nan)
+    numbers["upper"] = numbers["upper"].replace(np.inf, np.nan)
+    size = numbers["value"].fillna(numbers[["lower", "upper"]].mean(axis=1)).abs()
+    for name, rows in relative.items():
+        numbers.loc[rows, name] *= size[rows] / 100
+    return numbers.to_numpy()
+
+
+@dataclass(frozen=True)
+class Targets:
+    """Each observed output's value or bound, errors, cutoff and dataset. See ``Goals``."""
+
+    names: list[str]
+    value: Floats
+    sd: Floats
+    side: Floats
+    discrepancy_sd: Floats
+    cutoff: Floats
+    datasets: list[str]
+    notes: dict[str, list[str]]
+
+    @classmethod
+    def read(cls, source: Source) -> "Targets":
+        """Read and check a table of targets."""
+        source = rows_by_name(source, "targets", ())
+        table = Table.read(source, "targets", _COLUMNS, ragged=True).named(_COLUMNS)
+        table.require_rows(MOST_OUTPUTS)
+        table.require(["name"])
+        notes = {name: table.text(name) for name in table.notes(_COLUMNS, _SYNONYMS)}
+        names, numbers, observations = table.names(), _numbers(table), []
+        for k, row in enumerate(numbers.tolist()):
+            try:
+                observations.append(_observation(_Row(*row)))
+            except InputError as error:
+                raise InputError(f"{table.at(k)}, target {names[k]!r}: {error}") from None
+        value, sd, side = np.array(observations, float).T
+        discrepancy, cutoff = np.nan_to_num(numbers[:, -2]), np.nan_to_num(numbers[:, -1], nan=3.0)
+        return cls(names, value, sd, side, discrepancy, cutoff, table.text("dataset"), notes)
+
+    @property
+    def goals(self) -> Goals:
+        return Goals(self.value, np.hypot(self.sd, self.discrepancy_sd), self.cutoff, self.side)
+
+    def table(self) -> pd.DataFrame:
+        """Return the table that ``read`` would turn into these targets."""
+        value, lower, upper = (np.where(self.side == k, self.value, np.nan) for k in (0, 1, -1))
+        columns = {
+            "name": self.names,
+            "value": value,
+            "sd": self.sd,
+            "lower": lower,
+            "upper": upper,
+        }
+        columns |= {"discrepancy_sd": self.discrepancy_sd, "cutoff": self.cutoff}
+        return pd.DataFrame(columns | {"dataset": self.datasets} | self.notes)

@@ -1,0 +1,123 @@
+"""A finished wave: its emulators, its cut and its sample, loaded when first needed."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hmwidgets.arrays import Floats, Ints
+from hmwidgets.emulate.emulator_set import EmulatorSet
+from hmwidgets.emulate.protocol import Prediction
+from hmwidgets.emulate.storage import pack, unpack
+from hmwidgets.match.region import Cut
+from hmwidgets.match.rules import Joint, Rule, Textbook, cut_by
+from hmwidgets.match.sampler import Population, Shell
+from hmwidgets.match.volume import Volume
+from hmwidgets.problem.goals import Goals
+from hmwidgets.study.advice import summary
+from hmwidgets.study.definition import Definition
+from hmwidgets.study.folder import Folder, reading
+from hmwidgets.study.judgements import Judgements
+from hmwidgets.study.record import WaveRecord
+
+
+def positions(names: list[str], among: list[str]) -> Ints:
+    """Return where each of ``names`` stands."""
+    return pd.Index(among).get_indexer(pd.Index(names))
+
+
+def make_rule(
+    judgements: Judgements, emulators: EmulatorSet, goals: Goals, independence: Floats
+) -> Rule:
+    """Return the rule that ``judgements`` name, for these outputs."""
+    if judgements.rule == "joint":
+        return Joint(emulators, goals, independence)
+    return Textbook(emulators, goals, judgements.order_cutoffs, judgements.rule == "credible")
+
+
+def keep_all() -> Cut:
+    """Return the cut of a wave that had no output fit to cut with."""
+    return Cut(lambda x: np.zeros(len(x)), np.inf)
+
+
+@dataclass(frozen=True)
+class WaveArrays:
+    """The bulky part of a wave. ``checked`` holds the outputs of the runs that were held out."""
+
+    emulators: EmulatorSet
+    population: Population
+    shells: list[Shell]
+    checked: Floats
+    held_out: Prediction
+
+    def packed(self) -> tuple[Any, dict[str, Floats]]:
+        """Return the emulators' layout and all arrays."""
+        population = self.population
+        shells = [shell for shell in self.shells if len(shell.points)]
+        arrays = {
+            "sample": population.points,
+            "log_volume": np.array(population.log_volume),
+            "deviations": population.deviations,
+            "shell_volumes": np.array([shell.volume for shell in shells]),
+            "checked": self.checked,
+            "held_out": np.stack(self.held_out),
+        } | {f"shell_{k}": shell.points for k, shell in enumerate(shells)}
+        return pack(self.emulators, arrays), arrays
+
+    @classmethod
+    def unpacked(cls, layout: Any, arrays: dict[str, Floats], memory: float) -> "WaveArrays":
+        """Undo ``packed``."""
+        return cls(
+            unpack(layout, arrays),
+            Population(arrays["sample"], float(arrays["log_volume"]), arrays["deviations"], memory),
+            [Shell(arrays[f"shell_{k}"], v) for k, v in enumerate(arrays["shell_volumes"])],
+            arrays["checked"],
+            Prediction(*arrays["held_out"]),
+        )
+
+
+class Wave:
+    """One wave of a study. Printed, it says in words what it found."""
+
+    def __init__(self, record: WaveRecord, definition: Definition, folder: Folder) -> None:
+        self.record, self._definition, self._folder = record, definition, folder
+        self.number, self.runs, self.failed = record.number, record.runs, record.failed
+        self.volume = Volume(record.volume, record.volume_lower, record.volume_upper)
+        self.judgements = Judgements(**record.judgements)
+
+    def __repr__(self) -> str:
+        return "\n".join(summary(self.record))
+
+    @property
+    def diagnostics(self) -> pd.DataFrame:
+        """A row per output: its emulator, held-out error and coverage, verdict and reason."""
+        table = pd.DataFrame(self.record.checks, pd.Index(self.record.outputs, name="output"))
+        return table.assign(used=table.index.isin(self.record.used))
+
+    @cached_property
+    def arrays(self) -> WaveArrays:
+        layout, arrays = self._folder.read_arrays(self.record)
+        with reading(self._folder.wave_path(self.number)):
+            return WaveArrays.unpacked(layout, arrays, self.record.memory)
+
+    def emulators_of(self, names: list[str]) -> EmulatorSet:
+        """Return the emulators of these outputs."""
+        return self.arrays.emulators.select(positions(names, self.record.outputs))
+
+    def goals_of(self, names: list[str]) -> Goals:
+        """Return the goals of these targets."""
+        targets = self._definition.targets
+        return targets.goals.select(positions(names, targets.names))
+
+    @cached_property
+    def rule(self) -> Rule:
+        used, independence = self.record.used, np.array(self.record.independence)
+        return make_rule(
+            self.judgements, self.emulators_of(used), self.goals_of(used), independence
+        )
+
+    @cached_property
+    def cut(self) -> Cut:
+        return cut_by(self.rule, float(self.record.threshold)) if self.record.used else keep_all()
