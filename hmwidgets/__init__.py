@@ -31,10 +31,13 @@ __all__ = [
 ]
 
 _HOMES = {
+    "Boundary": "study.boundaries",
     "Emulators": "study.emulators",
     "Study": "study.study",
     "Volume": "match.volume",
+    "choose_experiments": "study.experiments",
     "explore": "apps.explorer",
+    "rank_experiments": "study.experiments",
     "fit_emulators": "study.emulators",
     "sample_region": "study.sampling",
     "vectorised": "simulate.function",

@@ -93,7 +93,7 @@ def fit_network(
     mean, variance = np.full((2, *y.shape), np.nan)
     mean[held], variance[held] = network.predict(x[held])
     return [
-        Fit(network, j, warp, Prediction(mean[:, [j]], variance[:, [j]]), "shared network", 1.1)
+        Fit(network, j, warp, Prediction(mean[:, [j]], variance[:, [j]]), "shared network")
         for j, (warp, _) in enumerate(pairs)
     ]
 

@@ -9,16 +9,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from hmwidgets.arrays import Floats
-from hmwidgets.match.sampler import Population
+from hmwidgets.match.sampler import SURVIVING_SHARE, Population
 
 # The number of waves is not known in advance, so each may spend only part of what is left.
-_SHARE_PER_WAVE = 0.15
+_SHARE_PER_WAVE = 0.08
 # A point goes only if its chance is below the kept points' mean chance times this and the budget.
 # That protects a small separate solution, and declines cuts that would gain little.
-_PRICE = 0.25
+_PRICE = 0.2
 _DEEPEST = 1e-6
 _NOT_WORTH_CUTTING = 0.01
-_DOUBT = 1.0
 
 
 def affordable(
@@ -31,7 +30,7 @@ def affordable(
     """
     order = np.argsort(scores)
     ranked, weights = scores[order], weights[order]
-    chance = np.exp(_DOUBT * (ranked[0] - ranked))
+    chance = np.exp(ranked[0] - ranked)
     kept = np.cumsum(chance * weights)
     loss = 1 - (1 - lost) * kept / kept[-1]
     cheap = chance < _PRICE * budget * kept / np.cumsum(weights)
@@ -40,7 +39,7 @@ def affordable(
     if last_kept == len(ranked) - 1:
         return np.inf, ranked, loss
     # Between a sharp emulator's kept and lost points there is a gap, and both sides lie near it.
-    limit = ranked[0] - np.log(_PRICE * budget * (kept / np.cumsum(weights))[last_kept]) / _DOUBT
+    limit = ranked[0] - np.log(_PRICE * budget * (kept / np.cumsum(weights))[last_kept])
     return float(max(limit, ranked[last_kept])), ranked, loss
 
 
@@ -48,23 +47,28 @@ def affordable(
 class Budget:
     """Chooses the threshold stage by stage as the sampler descends, and totals the loss.
 
+    The cut keeps at least the share ``least_kept`` of the region.
     ``floor`` is a score that must be kept, such as that of a run known to match. ``wanted`` is
     the threshold that the budget alone would set.
     """
 
     budget: float
     spent: float
-    start_log_volume: float
+    least_kept: float
+    start_log_volume: float = 0.0
     floor: float = -np.inf
     lost: float = 0.0
     wanted: float = np.inf
     _level: float = np.inf
 
     def __call__(self, population: Population, scores: Floats, level: float) -> float:
+        if self._level == np.inf:
+            self.start_log_volume = population.log_volume
         weights = np.ones(len(scores))
         wanted, ranked, loss = affordable(scores, weights, self.budget, self.spent, self.lost)
-        if population.log_volume - self.start_log_volume < np.log(_DEEPEST):
-            wanted = max(wanted, level)
+        least = max(self.least_kept, _DEEPEST) * np.exp(self.start_log_volume - population.log_volume)
+        if least > SURVIVING_SHARE / 2:
+            wanted = max(wanted, float(np.quantile(scores, min(least, 1), method="higher")))
         self.wanted = wanted
         final = min(max(wanted, self.floor), self._level)
         if self._level == np.inf and (scores > final).mean() < _NOT_WORTH_CUTTING:

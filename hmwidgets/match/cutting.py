@@ -122,15 +122,14 @@ def make_cut(
     before: Population,
     older: Sequence[Cut],
     evidence: Evidence,
-    budget: float,
-    spent: float,
+    plan: Budget,
     size: int,
     rng: np.random.Generator,
 ) -> Outcome:
-    """Cut the region that ``before`` samples. ``spent`` of the ``budget`` is already lost."""
+    """Cut the region that ``before`` samples. Only the joint rule follows the ``plan``."""
     if len(before.points) == 0:
         return Outcome(before)
-    plan, missed = Budget(budget, spent, before.log_volume), 0
+    missed = 0
     if isinstance(rule, Joint):
         descent, missed = _joint_descent(rule, before, older, evidence, plan, size, rng)
     else:

@@ -13,6 +13,7 @@ from hmwidgets.emulate.fit import FEWEST_RUNS, Fitted, fit
 from hmwidgets.emulate.protocol import Prediction, Training
 from hmwidgets.emulate.settings import EmulatorSettings
 from hmwidgets.errors import InputError, listed
+from hmwidgets.match.budget import Budget
 from hmwidgets.match.cutting import Evidence, Outcome, make_cut
 from hmwidgets.match.region import depth
 from hmwidgets.match.rules import cut_by
@@ -24,6 +25,8 @@ from hmwidgets.study.folder import wave_basis
 from hmwidgets.study.judgements import Judgements
 from hmwidgets.study.record import WaveRecord
 from hmwidgets.study.wave import Wave, WaveArrays, make_rule, positions
+
+_VAGUEST = 0.5
 
 
 class RunArrays(NamedTuple):
@@ -138,9 +141,10 @@ class Closing:
             goals = targets.goals.select(positions(used, targets.names))
             rule = make_rule(judgements, emulators.select(columns), goals, independence)
             evidence = self._evidence(fitted, columns, matching & (passed == len(earlier)))
-            outcome = make_cut(
-                rule, before, older, evidence, judgements.budget, spent, size, cut_rng
-            )
+            # Vague emulators err most in the corners where matches tend to lie, so they cut less.
+            vagueness = min(float(np.median([checks[j].error for j in columns])), _VAGUEST)
+            plan = Budget(judgements.budget, spent, least_kept=vagueness**2)
+            outcome = make_cut(rule, before, older, evidence, plan, size, cut_rng)
 
         own, volume = runs.wave == self.number, outcome.population.volume
         so_far = matching & (runs.wave <= self.number)

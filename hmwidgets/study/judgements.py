@@ -27,7 +27,7 @@ class Judgements:
     """
 
     rule: str = "joint"
-    budget: float = 0.03
+    budget: float = 0.05
     cutoffs: dict[str, float] = field(default_factory=dict)
     outputs: list[str] = field(default_factory=list)
     datasets: list[str] = field(default_factory=list)
