@@ -9,6 +9,7 @@ from hmwidgets.match.sampler import draw
 from hmwidgets.study.wave import Wave
 
 METHODS = ("space-filling", "random")
+DEFAULT_METHOD = "space-filling"
 
 
 def propose(
