@@ -1,0 +1,130 @@
+"""What a wave's emulators expect of further runs, and the designs that follow from it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from hmwidgets.arrays import Floats, Ints
+from hmwidgets.design.correlations import Correlations
+from hmwidgets.design.criterion import Terms, Windows
+from hmwidgets.design.exchange import Beliefs, search
+from hmwidgets.design.objectives import MeanVariance, Misclassification, OwnVariance
+from hmwidgets.emulate.emulator_set import EmulatorSet
+from hmwidgets.emulate.protocol import Prediction
+from hmwidgets.match.rules import Rule
+
+MOST_RUNS = 2000
+MOST_OUTPUTS = 40
+POINTS = 2000
+_FEWEST_POINTS = 300
+_WORK = 2e9  # updates of a covariance, in one round over the design
+_ROUNDS = 2
+
+
+def candidates_for(n: int) -> int:
+    """Return how many candidates an optimal design of n runs is chosen from."""
+    return max(1000, 2 * n)
+
+
+def variance_design(
+    method: str,
+    correlations: Correlations,
+    variance: Floats,
+    candidates: Floats,
+    points: Floats,
+    n: int,
+    fixed: int,
+) -> Ints:
+    """Choose n candidates beside the first ``fixed``: "v-optimal", "d-optimal" or "max-variance".
+
+    ``variance`` has a row for each candidate and then each point, and a column per output.
+    """
+    member = correlations.group == np.arange(len(correlations.functions))[:, None]
+    at_candidates, at_points = np.split(variance, [len(candidates)])
+    if method == "v-optimal":
+        count = _affordable_points(correlations, len(candidates), n)
+        beliefs = Beliefs(correlations, candidates, points[:count], n + fixed)
+        return search(beliefs, MeanVariance(member @ at_points[:count].T), n, fixed, _ROUNDS)
+    beliefs = Beliefs(correlations, candidates, points[:0], n + fixed)
+    if method == "max-variance":
+        return search(beliefs, OwnVariance(member @ at_candidates.T), n, fixed, 0)
+    counts = member.sum(axis=1)
+    typical = np.exp(member @ np.log(np.maximum(at_candidates.T, 1e-300)) / counts[:, None])
+    return search(beliefs, OwnVariance(typical, counts), n, fixed, _ROUNDS)
+
+
+def _affordable_points(correlations: Correlations, candidates: int, n: int) -> int:
+    affordable = _WORK / (len(correlations.functions) * candidates * max(n, 50))
+    return int(np.clip(affordable, _FEWEST_POINTS, POINTS))
+
+
+def _by_importance(size: Floats, count: int, rng: np.random.Generator) -> tuple[Ints, Floats]:
+    """Return about ``count`` rows, favouring large ``size``, and weights that undo the favour."""
+    chance = size / (size.mean() or 1.0) + 0.02
+    for _ in range(20):
+        chance = np.minimum(chance * count / chance.sum(), 1)
+    rows = np.flatnonzero(np.diff(np.floor(np.cumsum(chance) + rng.random()), prepend=0))
+    return rows, 1 / (chance[rows] * len(size))
+
+
+@dataclass(frozen=True)
+class Outlook:
+    """Emulators, their rule, and a uniform ``sample`` of the region in random order."""
+
+    emulators: EmulatorSet
+    windows: Windows
+    sample: Floats
+
+    @classmethod
+    def of(cls, rule: Rule, sample: Floats) -> "Outlook":
+        """Take the rule's outputs: at most ``MOST_OUTPUTS``, those least likely to match."""
+        emulators, windows = rule.emulators, Windows.of(rule)
+        if len(emulators.outputs) > MOST_OUTPUTS:
+            chance = windows.matching(emulators.latent(sample[:POINTS])).mean(axis=0)
+            telling = np.sort(np.argsort(chance)[:MOST_OUTPUTS])
+            emulators, windows = emulators.select(telling), windows.select(telling)
+        return cls(emulators, windows, sample)
+
+    @cached_property
+    def correlations(self) -> Correlations:
+        return Correlations.of(self.emulators, self.sample)
+
+    def terms(self, points: Floats, design: Floats, sizes: Sequence[int]) -> list[Terms]:
+        """Return the terms of Psi at each point, after each number of the design's first runs."""
+        now = self.emulators.latent(points)
+        shares = self.correlations.left(points, design, sizes)
+        return [self.windows.terms(now, left) for left in shares]
+
+    def choose(
+        self,
+        method: str,
+        candidates: Floats,
+        n: int,
+        fixed: int,
+        rng: np.random.Generator,
+        *,
+        nested: bool = False,
+    ) -> Ints:
+        """Choose n candidates, to be run beside the first ``fixed``.
+
+        The first runs of a ``nested`` optimal design are a good design of their own.
+        """
+        if method != "optimal":
+            points = self.sample[:POINTS]
+            mean, variance = self.emulators.latent(np.concatenate([candidates, points]))
+            # Outputs count alike when each is measured against its own spread over the region.
+            variance /= mean.var(axis=0) + variance.mean(axis=0)
+            return variance_design(
+                method, self.correlations, variance, candidates, points, n, fixed
+            )
+        now = self.emulators.latent(self.sample[: 4 * POINTS])
+        count = _affordable_points(self.correlations, len(candidates), n)
+        # Points whose verdict is already safe say nothing about where to run.
+        rows, weights = _by_importance(self.windows.terms(now, np.array(0.3)).loss, count, rng)
+        objective = Misclassification(
+            self.windows, Prediction(*(part[rows] for part in now)), weights, self.correlations.group
+        )
+        beliefs = Beliefs(self.correlations, candidates, self.sample[rows], n + fixed)
+        return search(beliefs, objective, n, fixed, 0 if nested else _ROUNDS)
