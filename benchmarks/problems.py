@@ -19,8 +19,10 @@ class Problem:
 
 
 def around(outputs, truth, share, runs, **more):
-    """Observe the outputs at ``truth``, with errors that are a share of each one's quartile range."""
-    spread = np.percentile(outputs(np.random.default_rng(0).random((4000, len(truth)))), [25, 75], 0)
+    """Observe the outputs at ``truth``, with errors that are a share of their quartile ranges."""
+    spread = np.percentile(
+        outputs(np.random.default_rng(0).random((4000, len(truth)))), [25, 75], 0
+    )
     value = outputs(np.array([truth]))[0]
     return Problem(outputs, len(truth), value, share * (spread[1] - spread[0]), runs, **more)
 

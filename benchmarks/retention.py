@@ -57,5 +57,6 @@ if __name__ == "__main__":
     parser.add_argument("--only", nargs="*", choices=PROBLEMS, default=PROBLEMS)
     args = parser.parse_args()
     seeds = range(args.first_seed, args.first_seed + args.seeds)
-    rows = [{"problem": name} | row for name in args.only for row in measure(PROBLEMS[name], seeds)]
-    print(pd.DataFrame(rows).to_string(index=False, na_rep="", float_format="{:.4g}".format))
+    for name in args.only:
+        for row in measure(PROBLEMS[name], seeds):
+            print(f"{name:22}", *(f"{key} {value:.4g}" for key, value in row.items()), sep="  ")

@@ -36,6 +36,7 @@ _HOMES = {
     "Study": "study.study",
     "Volume": "match.volume",
     "choose_experiments": "study.experiments",
+    "estimate_discrepancy": "study.discrepancy",
     "explore": "apps.explorer",
     "rank_experiments": "study.experiments",
     "fit_emulators": "study.emulators",

@@ -1,20 +1,15 @@
 """Emulators built on other emulators: for stochastic simulators, and for very many outputs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import expit
 
 from hmwidgets.arrays import Floats
+from hmwidgets.emulate import student
 from hmwidgets.emulate.emulator_set import EmulatorSet
 from hmwidgets.emulate.process import same_point
 from hmwidgets.emulate.protocol import Prediction
-
-
-def _covariance_in_units(parts: EmulatorSet, a: Floats, b: Floats, index: int) -> Floats:
-    """Return the latent correlation, rescaled to the output's own standard deviations."""
-    one = parts.select(np.array([index]))
-    gain_a, gain_b = (np.sqrt(one.predict(x).variance / one.latent(x).variance) for x in (a, b))
-    return gain_a * parts.covariance(a, b, index) * gain_b.T
 
 
 @dataclass(frozen=True)
@@ -42,12 +37,63 @@ class Stochastic:
 
     def covariance(self, a: Floats, b: Floats, output: int) -> Floats:
         scatter = self.scatter(self.parts.predict(a)) * same_point(a, b)
-        return _covariance_in_units(self.parts, a, b, 0) + scatter
+        return self.parts.covariance_in_units(a, b, 0) + scatter
+
+
+@dataclass(frozen=True)
+class TwoModes:
+    """A stochastic output whose runs fall in two groups, as when an epidemic may die out.
+
+    ``odds`` emulates the log odds of the high group. With an ``aim``, each point is predicted by
+    the group likelier to give that value, so that a rare outcome which matches is not averaged
+    away. Without one, it is predicted by the whole mixture.
+    """
+
+    low: Stochastic
+    high: Stochastic
+    odds: EmulatorSet
+    aim: float | None
+
+    @property
+    def cost(self) -> float:
+        return self.low.cost + self.high.cost + self.odds.cost
+
+    def _chance_of_high(self, x: Floats, low: Prediction, high: Prediction) -> Floats:
+        log_odds = self.odds.predict(x).mean
+        if self.aim is None:
+            return expit(log_odds)
+        aim = np.array(self.aim)
+        return 1.0 * (log_odds + student.log_density(aim, *high) > student.log_density(aim, *low))
+
+    def predict(self, x: Floats) -> Prediction:
+        low, high = self.low.predict(x), self.high.predict(x)
+        p, gap = self._chance_of_high(x, low, high), high.mean - low.mean
+        variance = (1 - p) * low.variance + p * high.variance + p * (1 - p) * gap**2
+        return Prediction(low.mean + p * gap, variance)
+
+    def covariance(self, a: Floats, b: Floats, output: int) -> Floats:
+        pa, pb = (
+            self._chance_of_high(x, self.low.predict(x), self.high.predict(x)) for x in (a, b)
+        )
+        shared = (1 - pa) * self.low.covariance(a, b, 0) * (1 - pb.T)
+        shared += pa * self.high.covariance(a, b, 0) * pb.T
+        return np.where(same_point(a, b), self.predict(a).variance, shared)
+
+
+def unaimed(emulators: EmulatorSet) -> EmulatorSet:
+    """Return the emulators that predict any run, not only one that might match."""
+    members = (replace(m, aim=None) if isinstance(m, TwoModes) else m for m in emulators.members)
+    return replace(emulators, members=tuple(members))
+
+
+def is_stochastic(emulators: EmulatorSet) -> bool:
+    """Say whether replicates of any output were seen to differ."""
+    return any(isinstance(member, Stochastic | TwoModes) for member in emulators.members)
 
 
 @dataclass(frozen=True)
 class Basis:
-    """Outputs = centre + scores @ vectors, plus the ``truncation`` variance that this leaves out."""
+    """Outputs = centre + scores @ vectors, plus the ``truncation`` variance of the rest."""
 
     scores: EmulatorSet
     centre: Floats
@@ -69,5 +115,5 @@ class Basis:
     def covariance(self, a: Floats, b: Floats, output: int) -> Floats:
         total = self.truncation[output] * same_point(a, b)
         for k, weight in enumerate(self.vectors[:, output]):
-            total = total + weight**2 * _covariance_in_units(self.scores, a, b, k)
+            total = total + weight**2 * self.scores.covariance_in_units(a, b, k)
         return total

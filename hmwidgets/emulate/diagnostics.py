@@ -8,6 +8,7 @@ from scipy import linalg, special
 from hmwidgets.arrays import Floats
 from hmwidgets.emulate.emulator_set import EmulatorSet
 from hmwidgets.emulate.protocol import Prediction
+from hmwidgets.errors import listed
 
 _BEYOND_3_SD = 0.0132  # of Student's t with four degrees of freedom
 _BEYOND_99 = 4.604 / np.sqrt(2)
@@ -73,6 +74,17 @@ def mahalanobis(emulators: EmulatorSet, x: Floats, y: Floats) -> Floats:
         covariance = emulators.covariance(x[known], x[known], j)
         distances.append(error[known] @ linalg.pinvh(covariance) @ error[known])
     return np.array(distances)
+
+
+def design_notes(x: Floats, names: list[str]) -> list[str]:
+    """Say what runs at these inputs cannot show."""
+    fixed = np.array(names)[np.ptp(x, axis=0) == 0].tolist()
+    notes = [f"No run varies {listed(fixed)}, so its effect is unknown."] if fixed else []
+    if (count := len(np.unique(x, axis=0))) <= len(names):
+        notes.append(
+            f"{count} different runs cannot tell apart the effects of {len(names)} inputs."
+        )
+    return notes
 
 
 def independence(errors: Floats) -> Floats:

@@ -1,7 +1,7 @@
 """The emulators of all of a simulator's outputs, used together."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from hmwidgets.arrays import Floats, Ints
 from hmwidgets.emulate import student
 from hmwidgets.emulate.protocol import Emulator, Prediction
 from hmwidgets.emulate.warp import Warp
+from hmwidgets.problem.grid import Grid
 from hmwidgets.threads import thread_map
 
 
@@ -17,7 +18,8 @@ class Output:
     """Where one output's prediction comes from, and how it is put into the output's units.
 
     ``inflation`` multiplies the member's variance so that it fits held-out errors. ``seen`` is
-    the smallest value, the largest value and the standard deviation over the runs.
+    the smallest value, the largest value and the standard deviation over the runs. The product of
+    two outputs' ``loadings`` is the correlation of their errors.
     """
 
     member: int
@@ -26,6 +28,7 @@ class Output:
     inflation: float
     seen: tuple[float, float, float]
     description: str
+    loadings: tuple[float, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,14 @@ class EmulatorSet:
 
     members: tuple[Emulator, ...]
     outputs: tuple[Output, ...]
+    grid: Grid = field(default_factory=Grid)
+
+    @property
+    def correlation(self) -> Floats:
+        loadings = np.array([output.loadings for output in self.outputs])
+        matrix: Floats = loadings @ loadings.T
+        np.fill_diagonal(matrix, 1.0)
+        return matrix
 
     @property
     def cost(self) -> float:
@@ -60,6 +71,7 @@ class EmulatorSet:
 
     def _latent(self, x: Floats) -> Prediction:
         mean, variance = np.empty((2, len(x), len(self.outputs)))
+        x = self.grid.features(x)
         member, column = np.array([(o.member, o.column) for o in self.outputs]).T
         for k in np.unique(member) if len(x) else ():
             part, mine = self.members[k].predict(x), np.flatnonzero(member == k)
@@ -105,5 +117,11 @@ class EmulatorSet:
 
     def covariance(self, a: Floats, b: Floats, index: int) -> Floats:
         """Return the latent covariance of one output between two sets of points."""
-        output = self.outputs[index]
+        output, (a, b) = self.outputs[index], map(self.grid.features, (a, b))
         return output.inflation * self.members[output.member].covariance(a, b, output.column)
+
+    def covariance_in_units(self, a: Floats, b: Floats, index: int) -> Floats:
+        """Return the latent correlation, rescaled to the output's own standard deviations."""
+        one = self.select(np.array([index]))
+        gains = [np.sqrt(one.predict(x).variance / one.latent(x).variance) for x in (a, b)]
+        return gains[0] * self.covariance(a, b, index) * gains[1].T

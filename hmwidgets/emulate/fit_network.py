@@ -60,7 +60,8 @@ def fit_network(
     from hmwidgets.emulate.network_training import train
 
     x, y = training.x, training.y
-    if start is None or start.exit.shape[1] != y.shape[1] or training.newest.sum() < 80:
+    shape, few = (x.shape[1], y.shape[1]), training.newest.sum() < 80
+    if start is None or (len(start.centre), start.exit.shape[1]) != shape or few:
         start, training = None, replace(training, newest=training.focus)
     held = _hold_out(training, rng)
     closeness = (1 + training.depth) / (1 + training.depth.max())

@@ -22,7 +22,7 @@ _LINEAR_MODEL_NUGGET = 1e12
 _OPTIMISM = 4.5
 
 
-def _groups(x: Floats, y: Floats, active: Ints, settings: EmulatorSettings) -> Floats:
+def length_groups(x: Floats, y: Floats, active: Ints, settings: EmulatorSettings) -> Floats:
     """Return the 0/1 matrix that says which inputs share a correlation length."""
     label = np.arange(len(active))
     if settings.lengths == "one":
@@ -68,8 +68,10 @@ def _with_prior(process: Process, settings: EmulatorSettings) -> Process:
     return replace(process, prior_mean=mean, prior_precision=np.linalg.inv(covariance))
 
 
-def _trend(x: Floats, y: Floats, active: Ints, settings: EmulatorSettings) -> tuple[str, Ints]:
-    """Return the trend's name and terms. By default it is linear if the runs can spare the terms."""
+def choose_trend(
+    x: Floats, y: Floats, active: Ints, settings: EmulatorSettings
+) -> tuple[str, Ints]:
+    """Return the trend's name and terms. The default is linear, if there are runs to spare."""
 
     def supported(terms: Ints, spare: int) -> bool:
         if len(terms) + spare > len(x):
@@ -94,23 +96,33 @@ def _trend(x: Floats, y: Floats, active: Ints, settings: EmulatorSettings) -> tu
     return trend, terms
 
 
+def local_units(x: Floats, settings: EmulatorSettings) -> tuple[Floats, Floats]:
+    """Return the centre and extent of the runs, or of the cube where the settings refer to it."""
+    d, extent = x.shape[1], np.ptp(x, axis=0)
+    if settings.prior_mean is not None or settings.lengths in ("one", "grouped"):
+        return np.full(d, 0.5 * (settings.prior_mean is None)), np.ones(d)
+    return x.min(axis=0) + extent / 2, np.where(extent > 0, extent, 1.0)
+
+
+def optimism(parameters: float, runs: int) -> float:
+    """Return the factor by which leave-one-out errors understate new ones."""
+    return 1 + _OPTIMISM * parameters / runs
+
+
 def fit_process(
     x: Floats, y: Floats, settings: EmulatorSettings, noise: Floats | None = None
 ) -> Fit:
     """Fit one output to runs with no missing values. ``noise`` is the known variance of each."""
     n, d = x.shape
     varying = np.flatnonzero(np.ptp(x, axis=0) > 0)
-    centre, extent = (x.min(axis=0) + x.max(axis=0)) / 2, np.ptp(x, axis=0)
-    extent[extent == 0] = 1.0
-    if settings.prior_mean is not None or settings.lengths in ("one", "grouped"):
-        centre, extent = np.full(d, 0.5 * (settings.prior_mean is None)), np.ones(d)
+    centre, extent = local_units(x, settings)
     local = (x - centre) / extent
     warp = Warp.line() if settings.in_own_units else Warp.spanning(y)
     u = warp.unit(y)
     active = varying
     if settings.active != "all":
         active = varying[active_inputs(local[:, varying], u, settings.active)]
-    trend, terms = _trend(local[:SEARCH_RUNS], u[:SEARCH_RUNS], active, settings)
+    trend, terms = choose_trend(local[:SEARCH_RUNS], u[:SEARCH_RUNS], active, settings)
     blank = Process(
         x, u, centre, extent, "gaussian", settings.power, np.zeros(d), np.zeros(d), terms, 1.0, 1.0
     )
@@ -128,7 +140,7 @@ def fit_process(
 
     if settings.warp and not settings.in_own_units:
         warp = Warp.family(y)
-    groups = _groups(local, u, active, settings)
+    groups = length_groups(local, u, active, settings)
     search = Search(local[:SEARCH_RUNS], u[:SEARCH_RUNS], warp, groups, extent, n, settings)
     form, best = search.best(Form("gaussian", terms), active)
     rates, bends, nugget = search.likelihood(form).unpack(best.point.parameters)
@@ -155,6 +167,6 @@ def fit_process(
         warp,
         process.leave_one_out(),
         f"{form.kernel} process, {trend} trend{warped}",
-        optimism=1 + _OPTIMISM * fitted / n,
+        optimism=optimism(fitted, n),
         calibrate=settings.variance is None,
     )

@@ -71,8 +71,8 @@ class Likelihood:
         bends = parameters[count:-1] if self.bending else np.zeros(self.x.shape[1])
         return self.groups @ np.exp(parameters[:count]), bends, float(np.exp(parameters[-1]))
 
-    def at(self, parameters: Floats, warp_weights: Floats, warp_steps: int = 2) -> Point:
-        """Evaluate, after improving the warp from ``warp_weights``."""
+    def whitened(self, parameters: Floats) -> tuple[Floats, Floats, Floats, Floats, float]:
+        """Return z, the whitener, the trend's basis, the residuals and the log determinants / 2."""
         rates, bends, nugget = self.unpack(parameters)
         z = bent(self.x, bends) * rates
         correlation = self.kernel.correlation(z, z)
@@ -82,16 +82,21 @@ class Likelihood:
         white = triangular.multiply(whitener, np.concatenate([self.regressors, self.values], 1))
         basis, root = np.linalg.qr(white[:, :count])
         residuals = white[:, count:] - basis @ (basis.T @ white[:, count:])
+        determinants = -np.log(whitener.diagonal()).sum()
+        if self.restricted:
+            determinants += np.log(np.abs(root.diagonal())).sum()
+        return z, whitener, basis, residuals, float(determinants)
+
+    def at(self, parameters: Floats, warp_weights: Floats, warp_steps: int = 2) -> Point:
+        """Evaluate, after improving the warp from ``warp_weights``."""
+        z, whitener, basis, residuals, determinants = self.whitened(parameters)
         if len(warp_weights) > 1 and warp_steps:
             warp_weights = best_weights(residuals, self.slopes, warp_weights, warp_steps)
         residual = residuals @ warp_weights
         squares = max(float(residual @ residual), 1e-300)
         variance = self.variance or squares / self.freedom
-        value = (self.freedom * np.log(variance) + squares / variance) / 2
-        value -= np.log(whitener.diagonal()).sum()
+        value = (self.freedom * np.log(variance) + squares / variance) / 2 + determinants
         value -= self.freedom * np.log(self.slopes @ warp_weights).mean()
-        if self.restricted:
-            value += np.log(np.abs(root.diagonal())).sum()
         return Point(parameters, value, warp_weights, variance, z, whitener, basis, residual)
 
     def derivatives(self, point: Point) -> tuple[Floats, Floats]:

@@ -56,6 +56,7 @@ class Training:
 
     ``depth`` counts the cuts that each run survives. ``focus`` marks the runs that stand for the
     place where the emulators will be used, and ``newest`` those that no earlier fit has seen.
+    ``aims`` holds each output's target value, or NaN, if there are targets.
     """
 
     x: Floats
@@ -63,6 +64,7 @@ class Training:
     depth: Ints
     focus: Mask
     newest: Mask
+    aims: Floats | None = None
 
     @classmethod
     def of(cls, x: Floats, y: Floats) -> "Training":
@@ -72,3 +74,16 @@ class Training:
     def rows(self, rows: Ints, y: Floats) -> "Training":
         """Return some of the runs, with other outputs."""
         return Training(self.x[rows], y, self.depth[rows], self.focus[rows], self.newest[rows])
+
+    def distinct(self) -> Ints:
+        """Return, for each output, at how many different inputs it has a value."""
+        first, point, _ = distinct_points(self.x)
+        known = np.zeros((len(first), self.y.shape[1]), bool)
+        np.logical_or.at(known, point, np.isfinite(self.y))
+        return known.sum(axis=0)
+
+
+def distinct_points(x: Floats) -> tuple[Ints, Ints, Ints]:
+    """Return the first run at each distinct input, each run's input, and the runs per input."""
+    _, first, point, counts = np.unique(x, True, True, True, axis=0)
+    return first, point.ravel(), counts

@@ -34,7 +34,7 @@ class Form(NamedTuple):
 
 @dataclass(frozen=True)
 class Search:
-    """Runs ``x`` and ``u`` of one output, in local units, out of ``n`` that the process will use."""
+    """Runs ``x`` and ``u`` of one output, in local units, out of the process's ``n``."""
 
     x: Floats
     u: Floats

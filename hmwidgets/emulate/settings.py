@@ -21,6 +21,7 @@ class EmulatorSettings:
     ``groups`` by strength of effect; or else fixed, as a number or one number per input.
     ``nugget`` is the share of residual variance that is uncorrelated. ``variance``, and the prior
     for the trend's coefficients, are in the output's own units, so they turn the warp off.
+    With ``separable``, all outputs share one correlation function, and their errors are correlated.
     """
 
     model: str = "auto"
@@ -35,6 +36,7 @@ class EmulatorSettings:
     estimator: str = "reml"
     warp: bool = True
     input_warp: bool = True
+    separable: bool = False
     prior_mean: tuple[float, ...] | None = None
     prior_covariance: tuple[tuple[float, ...], ...] | None = None
 
@@ -55,6 +57,8 @@ class EmulatorSettings:
             raise InputError(f"nugget is {self.nugget}; it is a share, from 0 to below 1.")
         if self.variance is not None and not self.variance > 0:
             raise InputError(f"variance is {self.variance}; it must be positive.")
+        if self.separable and (self.model not in MODELS[:2] or self.in_own_units):
+            raise InputError("A separable emulator is a process, with no stated variance or prior.")
         if (self.prior_mean is None) != (self.prior_covariance is None):
             raise InputError("prior_mean and prior_covariance must be given together.")
         if self.prior_mean is not None and self.trend not in TRENDS[1:4]:

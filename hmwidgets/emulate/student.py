@@ -17,7 +17,7 @@ def log_density(value: Floats, mean: Floats, variance: Floats) -> Floats:
     return peak - 2.5 * np.log1p((value - mean) ** 2 / (2 * variance))
 
 
-def quantile(share: float, mean: Floats, variance: Floats) -> Floats:
+def quantile(share: float | Floats, mean: Floats, variance: Floats) -> Floats:
     """Return the value below which ``share`` of the probability lies."""
     return mean + stdtrit(4, share) * np.sqrt(variance / 2)
 

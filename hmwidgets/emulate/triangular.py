@@ -41,7 +41,7 @@ def _lapack(name: str, flags: tuple[bytes, ...], a: Floats) -> None:
 
 
 def multiply(lower: Floats, b: Floats, *, on_right: bool = False, by: float = 1.0) -> Floats:
-    """Return ``by * lower @ b``, or ``by * b @ lower``, in the place of ``b`` if it is row-major."""
+    """Return ``by * lower @ b``, or ``by * b @ lower``, overwriting ``b`` if it is row-major."""
     if b.strides[1] != b.itemsize:
         b = b.copy()
     name, number = ("strmm", ctypes.c_float) if b.itemsize == 4 else ("dtrmm", ctypes.c_double)

@@ -140,8 +140,10 @@ class Warp:
         if self.is_line:
             mean, variance = mean / self.weights[0], variance / self.weights[0] ** 2
         else:
-            mean, variance = np.array(mean, float), np.array(variance, float)
+            unknown = np.isnan(mean + variance)
+            mean, variance = np.where(unknown, 0.0, mean), np.where(unknown, 0.0, variance)
             _quadrature(mean, variance, *self._table)
+            mean[unknown] = variance[unknown] = np.nan
         return self.origin + self.span * mean, self.span**2 * variance
 
 

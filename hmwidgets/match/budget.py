@@ -66,7 +66,9 @@ class Budget:
             self.start_log_volume = population.log_volume
         weights = np.ones(len(scores))
         wanted, ranked, loss = affordable(scores, weights, self.budget, self.spent, self.lost)
-        least = max(self.least_kept, _DEEPEST) * np.exp(self.start_log_volume - population.log_volume)
+        least = max(self.least_kept, _DEEPEST) * np.exp(
+            self.start_log_volume - population.log_volume
+        )
         if least > SURVIVING_SHARE / 2:
             wanted = max(wanted, float(np.quantile(scores, min(least, 1), method="higher")))
         self.wanted = wanted

@@ -79,7 +79,7 @@ def _conflicts(
 def _nothing_can_match(
     rule: Joint, population: Population, cuts: Sequence[Cut], rng: np.random.Generator
 ) -> bool:
-    """Search for any input that is not hopeless. The budget is relative, so it always keeps some."""
+    """Search for an input that is not hopeless: the budget, being relative, always keeps some."""
     emulators = rule.emulators
     worst = Cut(
         lambda x: emulators.in_blocks(x, lambda latent: rule.blame(latent).max(axis=1)),

@@ -34,9 +34,16 @@ def depth(cuts: Sequence[Cut], x: Floats) -> Ints:
 
 def cheapest_first(cuts: Sequence[Cut]) -> list[Cut]:
     """Order cuts for a quick verdict: by rough cost, and then the newest, tightest, first."""
-    return sorted(reversed(cuts), key=lambda cut: round(np.log10(cut.cost)))
+    return sorted(cuts[::-1], key=lambda cut: round(np.log10(cut.cost)))
 
 
 def contains(cuts: Sequence[Cut], x: Floats) -> Mask:
     """Return which points pass every cut."""
     return depth(cheapest_first(cuts), x) == len(cuts)
+
+
+def all_of(cuts: Sequence[Cut]) -> Cut:
+    """Return one cut that keeps what all of these keep."""
+    if len(cuts) == 1:
+        return cuts[0]
+    return Cut(lambda x: 1.0 * ~contains(cuts, x), 0.5, sum(cut.cost for cut in cuts))

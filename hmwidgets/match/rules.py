@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Protocol
 
 import numpy as np
+from scipy.special import chdtri
 
 from hmwidgets.arrays import Floats
 from hmwidgets.emulate.emulator_set import EmulatorSet, Output
@@ -79,6 +80,27 @@ class Textbook:
 
     def blame(self, latent: Prediction) -> Floats:
         return self._ratios(self.emulators.unwarp(latent), 3.0)
+
+
+class Multivariate(Textbook):
+    """Cuts on (z - m)' (V + S)^-1 (z - m), with the errors' full covariances (3.5.13)."""
+
+    def scores_in_units(self, prediction: Prediction) -> Floats:
+        goals, (n, q) = self.goals, prediction.mean.shape
+        errors = np.eye(q) if goals.correlation is None else goals.correlation
+        total = np.sqrt(prediction.variance + goals.sd**2)
+        gap, own, other = (
+            (goals.value - prediction.mean) / total,
+            np.sqrt(prediction.variance),
+            goals.sd,
+        )
+        emulated, squares = self.emulators.correlation, np.empty(n)
+        for rows in np.array_split(np.arange(n), n * q * q // 1_000_000 + 1):
+            a, b = (own[rows] / total[rows])[:, None], (other / total[rows])[:, None]
+            covariance = a.mT * emulated * a + b.mT * errors * b + 1e-12 * np.eye(q)
+            solved = np.linalg.solve(covariance, gap[rows, :, None])[:, :, 0]
+            squares[rows] = (gap[rows] * solved).sum(axis=1)
+        return np.sqrt(np.abs(squares) / (self.cutoffs[0] or chdtri(q, 0.005)))
 
 
 def _latent_interval(output: Output, lower: float, upper: float) -> tuple[float, float]:

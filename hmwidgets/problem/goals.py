@@ -12,16 +12,22 @@ class Goals:
     """Observations z, total errors s and cutoffs c. An output matches within z +/- c s.
 
     ``side`` is 0 for a two-sided target, +1 where z is a lower bound and -1 where it is an upper.
+    ``correlation`` is that of the total errors, if they are not independent.
     """
 
     value: Floats
     sd: Floats
     cutoff: Floats
     side: Floats
+    correlation: Floats | None = None
 
     def select(self, columns: Ints) -> "Goals":
         """Return some of the goals."""
-        return Goals(*(part[columns] for part in (self.value, self.sd, self.cutoff, self.side)))
+        value, sd, cutoff, side = (
+            a[columns] for a in (self.value, self.sd, self.cutoff, self.side)
+        )
+        paired = None if self.correlation is None else self.correlation[columns][:, columns]
+        return Goals(value, sd, cutoff, side, paired)
 
     @property
     def interval(self) -> tuple[Floats, Floats]:

@@ -13,7 +13,7 @@ from hmwidgets.problem.targets import MOST_OUTPUTS
 
 MOST_RUNS = 500_000
 ROUNDING = 1e-3
-"""A run within this share of a range beyond it is taken to have been rounded, not to lie outside."""
+"""A run within this share of a range beyond it is taken as rounded, not as outside."""
 
 
 def outputs_in(table: Table, names: Sequence[str]) -> Floats:
@@ -48,12 +48,12 @@ def read_runs(
     source: Source, inputs: Inputs, required: Sequence[str], known: Sequence[str]
 ) -> pd.DataFrame:
     """Return the inputs and every numeric output. ``known`` outputs keep their spelling."""
-    names = [*inputs.names, *known]
+    names = [*inputs.all_names, *known]
     table = Table.read(source, "runs", names).named(names)
     table.require_rows(MOST_RUNS)
     table.require(inputs.names, "the input ")
     table.require(required, "the target ")
-    taken, expected = set(inputs.names), set(known)
+    taken, expected = set(inputs.all_names), set(known)
     outputs = [
         name
         for name in table.cells.columns
@@ -61,6 +61,6 @@ def read_runs(
         and not name.startswith("hmw:")
         and (name in expected or (name.isprintable() and table.is_numeric(name)))
     ]
-    table = table.converted([*inputs.names, *outputs])
-    values = np.hstack([unit_inputs(table, inputs)[0], outputs_in(table, outputs)])
-    return pd.DataFrame(values, columns=[*inputs.names, *outputs])
+    table = table.converted([n for n in (*inputs.all_names, *outputs) if n not in inputs.levels])
+    given = inputs.labelled(unit_inputs(table, inputs)[0])
+    return given.join(pd.DataFrame(outputs_in(table, outputs), columns=outputs))

@@ -19,8 +19,7 @@ from hmwidgets.problem.table_file import Grid, read_grid, unmarked
 Source = str | os.PathLike[str] | pd.DataFrame | Mapping[str, Any] | Sequence[Mapping[str, Any]]
 
 _MISSING = frozenset(
-    ["", "na", "n/a", "#n/a", "nan", "null", "none", "missing", "-", "--", "–", ".", "?", "<na>"]
-    + ["#div/0!", "#num!", "#value!"]
+    ",na,n/a,#n/a,nan,null,none,missing,-,--,\u2013,.,?,<na>,#div/0!,#num!,#value!".split(",")  # noqa: SIM905
 )
 _FORTRAN_EXPONENT = re.compile(r"(?<=[\d.,])(?:d|(?=[+-]\d{3}$))")
 _SPACED_DIGITS = re.compile(r"(?<=\d)[ \u00a0\u202f'](?=\d{3}(?!\d))")
@@ -165,7 +164,7 @@ class Table:
             return True
         filled = [str(cell) for cell in column.iloc[:200] if not _is_missing(cell)]
         numeric = [
-            re.fullmatch(r"[+−-]?([\d., ]+([eEdD][+-]?\d+)?|inf) *", c, re.I) for c in filled
+            re.fullmatch(r"[+\u2212-]?([\d., ]+([eEdD][+-]?\d+)?|inf) *", c, re.I) for c in filled
         ]
         return 2 * sum(map(bool, numeric)) >= len(filled)
 
@@ -178,10 +177,10 @@ class Table:
             return self._irregular_numbers(block)
 
     def converted(self, names: Sequence[str]) -> "Table":
-        """Return these columns as numbers. Read together, they settle what a comma means."""
-        return Table(
-            pd.DataFrame(self.numbers(names), self.cells.index, names), self.source, self.unit
-        )
+        """Turn these columns into numbers. Read together, they settle what a comma means."""
+        numbers = pd.DataFrame(self.numbers(names), self.cells.index, names)
+        others = self.cells.drop(columns=names, errors="ignore")
+        return Table(numbers.join(others), self.source, self.unit)
 
     def _irregular_numbers(self, block: pd.DataFrame) -> Floats:
         values = np.full(block.shape, np.nan)
@@ -190,7 +189,7 @@ class Table:
         for (row, column), cell in np.ndenumerate(block.to_numpy(object)):
             if _is_missing(cell):
                 continue
-            text = _SPACED_DIGITS.sub("", str(cell).strip().lower().replace("−", "-"))
+            text = _SPACED_DIGITS.sub("", str(cell).strip().lower().replace("\u2212", "-"))
             text = {"true": "1", "false": "0"}.get(text, text)
             try:
                 values[row, column] = float(_FORTRAN_EXPONENT.sub("e", text).replace(",", "."))
@@ -214,18 +213,15 @@ class Table:
 
 def rows_by_name(source: Source, what: str, fields: Sequence[str]) -> Source:
     """Turn {name: {column: value}}, or {name: (values of ``fields``)}, into rows."""
-    if (
-        not isinstance(source, Mapping)
-        or np.ndim(source.get("name")) == 1
-        and all(isinstance(name, str) for name in source["name"])
-    ):
+    if not isinstance(source, Mapping):
+        return source
+    if np.ndim(source.get("name")) == 1 and all(isinstance(name, str) for name in source["name"]):
         return source
     rows = []
     for name, entry in source.items():
         if not isinstance(entry, Mapping):
-            if not isinstance(entry, list | tuple | np.ndarray) or not 2 <= len(entry) <= len(
-                fields
-            ):
+            count = len(entry) if isinstance(entry, list | tuple | np.ndarray) else 0
+            if not 2 <= count <= len(fields):
                 example = "(lower, upper)" if fields else "{'value': ..., 'sd': ...}"
                 raise InputError(
                     f"In the {what}, {name!r} is {entry!r}, which is unclear. "

@@ -1,20 +1,21 @@
 """The observations to match, in each of the forms that a row of the targets table may take."""
 
 from dataclasses import dataclass, replace
-from math import isinf, isnan, sqrt
+from math import isinf, isnan, log, sqrt
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from hmwidgets.arrays import Floats
-from hmwidgets.errors import InputError
+from hmwidgets.errors import InputError, require_choice
+from hmwidgets.problem.correlations import CORRELATIONS, read_correlations
 from hmwidgets.problem.goals import Goals
 from hmwidgets.problem.table import Source, Table, rows_by_name
 
 MOST_OUTPUTS = 20_000
-_NUMBERS = ("value", "sd", "variance", "lower", "upper", "discrepancy_sd", "cutoff")
-_COLUMNS = ("name", *_NUMBERS, "dataset")
+_NUMBERS = ("value", "sd", "variance", "lower", "upper", "bias", "discrepancy_sd", "cutoff")
+_COLUMNS = ("name", *_NUMBERS, "dataset", "trend")
 _SYNONYMS = {
     r"sigma|std|st_?dev|std_?dev|sdev|s\.d\.?|se|error|err|uncertainty|standard.deviation": "sd",
     "var": "variance",
@@ -25,6 +26,10 @@ _SYNONYMS = {
 }
 
 
+# Log ratios: a change by 20% to tenfold, or by less than 40% (Jackson 2018, section 4.4.3).
+_TRENDS = {"up": (1.2, 10.0), "down": (0.1, 1 / 1.2), "no change": (1 / 1.4, 1.4)}
+
+
 class _Row(NamedTuple):
     """One row's numbers, with NaN where a cell is empty."""
 
@@ -33,6 +38,7 @@ class _Row(NamedTuple):
     variance: float
     lower: float
     upper: float
+    bias: float
     discrepancy_sd: float
     cutoff: float
 
@@ -44,6 +50,16 @@ def _measurement_sd(row: _Row) -> float:
     if abs(row.sd - sqrt(row.variance)) > 1e-3 * row.sd:
         raise InputError("sd and variance disagree. Give only one of them.")
     return sqrt(row.variance) if isnan(row.sd) else row.sd
+
+
+def _with_trend(row: _Row, trend: str) -> _Row:
+    if not trend:
+        return row
+    trend = " ".join(trend.lower().replace("-", " ").replace("_", " ").split())
+    require_choice("the trend", trend, _TRENDS)
+    if not all(map(isnan, row[:5])):
+        raise InputError("a trend sets the interval itself. Leave out its value, sd and bounds.")
+    return row._replace(lower=log(_TRENDS[trend][0]), upper=log(_TRENDS[trend][1]))
 
 
 def _observation(row: _Row) -> tuple[float, float, float]:
@@ -92,7 +108,11 @@ def _numbers(table: Table) -> Floats:
 
 @dataclass(frozen=True)
 class Targets:
-    """Each observed output's value or bound, errors, cutoff and dataset. See ``Goals``."""
+    """Each observed output's value or bound, errors, cutoff and dataset. See ``Goals``.
+
+    ``value`` has any known bias added. ``correlations`` are those of the measurement errors and
+    of the discrepancies.
+    """
 
     names: list[str]
     value: Floats
@@ -102,6 +122,7 @@ class Targets:
     cutoff: Floats
     datasets: list[str]
     notes: dict[str, list[str]]
+    correlations: tuple[Floats, Floats] | None = None
 
     @classmethod
     def read(cls, source: Source) -> "Targets":
@@ -110,20 +131,35 @@ class Targets:
         table = Table.read(source, "targets", _COLUMNS, ragged=True).named(_COLUMNS)
         table.require_rows(MOST_OUTPUTS)
         table.require(["name"])
-        notes = {name: table.text(name) for name in table.notes(_COLUMNS, _SYNONYMS)}
-        names, numbers, observations = table.names(), _numbers(table), []
+        paired = [name for name in table.cells.columns if name.startswith(CORRELATIONS)]
+        others = replace(table, cells=table.cells.drop(columns=paired)).notes(_COLUMNS, _SYNONYMS)
+        notes = {name: table.text(name) for name in [*others, *paired]}
+        applied = [name for name in ("bias", "trend") if name in table.cells]
+        notes |= {f"{name} already applied": table.text(name) for name in applied}
+        names, numbers, trends, observations = (
+            table.names(),
+            _numbers(table),
+            table.text("trend"),
+            [],
+        )
         for k, row in enumerate(numbers.tolist()):
             try:
-                observations.append(_observation(_Row(*row)))
+                observations.append(_observation(_with_trend(_Row(*row), trends[k])))
             except InputError as error:
                 raise InputError(f"{table.at(k)}, target {names[k]!r}: {error}") from None
         value, sd, side = np.array(observations, float).T
         discrepancy, cutoff = np.nan_to_num(numbers[:, -2]), np.nan_to_num(numbers[:, -1], nan=3.0)
-        return cls(names, value, sd, side, discrepancy, cutoff, table.text("dataset"), notes)
+        value += np.nan_to_num(numbers[:, -3])
+        datasets, correlations = table.text("dataset"), read_correlations(table, paired)
+        return cls(names, value, sd, side, discrepancy, cutoff, datasets, notes, correlations)
 
     @property
     def goals(self) -> Goals:
-        return Goals(self.value, np.hypot(self.sd, self.discrepancy_sd), self.cutoff, self.side)
+        total, correlation = np.hypot(self.sd, self.discrepancy_sd), None
+        if self.correlations:
+            parts = np.stack([self.sd, self.discrepancy_sd]) / np.where(total > 0, total, 1)
+            correlation = np.einsum("ki,kij,kj->ij", parts, self.correlations, parts)
+        return Goals(self.value, total, self.cutoff, self.side, correlation)
 
     def table(self) -> pd.DataFrame:
         """Return the table that ``read`` would turn into these targets."""

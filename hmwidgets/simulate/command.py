@@ -58,6 +58,10 @@ class Command:
             )
         return cls(words, timeout)
 
+    @property
+    def seeded(self) -> bool:
+        return any("{seed}" in word for word in self.words)
+
     def __call__(self, jobs: list[Job]) -> list[Outcome]:
         return [self._run(job) for job in jobs]
 

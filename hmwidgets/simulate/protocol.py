@@ -10,7 +10,7 @@ import numpy as np
 class Job(NamedTuple):
     """One run to make. ``folder`` is its own, and is made only if the simulator needs one."""
 
-    inputs: dict[str, float]
+    inputs: dict[str, Any]
     seed: int
     folder: Path
 
@@ -28,6 +28,10 @@ class Simulator(Protocol):
     @property
     def batch(self) -> int:
         """How many runs one call should be given."""
+
+    @property
+    def seeded(self) -> bool:
+        """Whether it asks for a seed, and so is taken to be stochastic."""
 
     def __call__(self, jobs: list[Job]) -> list[Outcome]:
         """Return an outcome for each job."""

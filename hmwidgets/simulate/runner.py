@@ -25,6 +25,10 @@ class Retrying:
     def batch(self) -> int:
         return self.simulator.batch
 
+    @property
+    def seeded(self) -> bool:
+        return self.simulator.seeded
+
     def __call__(self, jobs: list[Job]) -> list[Outcome]:
         outcomes = self.simulator(jobs)
         for _ in range(self.retries):
@@ -38,6 +42,7 @@ class Isolated:
 
     def __init__(self, simulator: Simulator, timeout: float | None) -> None:
         self.simulator, self.timeout, self.batch = simulator, timeout, simulator.batch
+        self.seeded = simulator.seeded
         self._processes: dict[int, Executor] = {}
 
     def __call__(self, jobs: list[Job]) -> list[Outcome]:
@@ -86,5 +91,16 @@ def run_jobs(
             stack.callback(executor.shutdown, wait=False)
         futures = {executor.submit(simulator, batch): batch for batch in batches}
         stack.callback(lambda: [future.cancel() for future in futures])
+        broken = None
         for future in as_completed(futures):
-            yield from zip(futures[future], future.result(), strict=True)
+            try:
+                outcomes = future.result()
+            except Exception as error:  # the executor's own fault: runs that did end still count
+                # Dask gives up on a run only after it has killed several workers in turn.
+                if type(error).__name__ != "KilledWorker":
+                    broken = error
+                    continue
+                outcomes = [Outcome({}, "its process died")] * len(futures[future])
+            yield from zip(futures[future], outcomes, strict=True)
+        if broken:
+            raise OSError(f"The executor failed to make some runs: {broken!r}") from broken

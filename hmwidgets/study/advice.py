@@ -64,8 +64,12 @@ def cautions(record: WaveRecord) -> list[str]:
     if record.failed:
         said.append(
             f"{_count(record.failed, 'run')} failed or lacked a target's output. "
-            "Their other outputs were used, and a failure rules nothing out."
+            "Their other outputs were used, and a failed run alone rules nothing out."
         )
+    if record.failure_model:
+        actions = {"avoid": "Designs steer away from it", "rule-out": "It is ruled out, as asked"}
+        action = actions.get(record.judgements["failures"], "Designs ignore that, as asked")
+        said.append(f"The simulator fails mostly in one part of the input box. {action}.")
     if record.outside_ranges:
         said.append(
             f"{_count(record.outside_ranges, 'run')} lay outside the input ranges "
@@ -87,8 +91,9 @@ def next_step(record: WaveRecord) -> str:
     if record.volume == 0:
         needs = [f"{sd:.3g} for {name!r}" for name, sd in list(record.conflicts.items())[:8]]
         fix = f" An extra discrepancy sd of {', '.join(needs)} would give a match." if needs else ""
+        culprits = listed(record.conflicts or record.blame) or "the simulator's failures"
         return (
-            f"Stop: nothing matches. The conflict lies in {listed(record.conflicts or record.blame)}."
+            f"Stop: nothing matches. The conflict lies in {culprits}."
             f"{fix} Check these targets, their errors and the input ranges."
         )
     ratios = record.emulator_error

@@ -1,72 +1,47 @@
 """Close a wave: fit emulators to the runs so far, check them, cut the region and sample it."""
 
+from concurrent.futures import Executor
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from hmwidgets import __version__
-from hmwidgets.arrays import Floats, Mask
+from hmwidgets.arrays import Floats, Ints, Mask
 from hmwidgets.emulate import diagnostics
-from hmwidgets.emulate.fit import FEWEST_RUNS, Fitted, fit
+from hmwidgets.emulate.assembly import Fitted
+from hmwidgets.emulate.failure import FailureModel, fit_failures
+from hmwidgets.emulate.fit import fit
 from hmwidgets.emulate.protocol import Prediction, Training
 from hmwidgets.emulate.settings import EmulatorSettings
-from hmwidgets.errors import InputError, listed
 from hmwidgets.match.budget import Budget
 from hmwidgets.match.cutting import Evidence, Outcome, make_cut
-from hmwidgets.match.region import depth
+from hmwidgets.match.region import Cut, all_of, depth
 from hmwidgets.match.rules import cut_by
 from hmwidgets.match.sampler import Population, population_size
 from hmwidgets.problem.inputs import outside_cube
 from hmwidgets.problem.runs import ROUNDING
+from hmwidgets.study.barriers import barriers, within
 from hmwidgets.study.definition import Definition
 from hmwidgets.study.folder import wave_basis
 from hmwidgets.study.judgements import Judgements
 from hmwidgets.study.record import WaveRecord
-from hmwidgets.study.wave import Wave, WaveArrays, make_rule, positions
+from hmwidgets.study.run_arrays import RunArrays
+from hmwidgets.study.wave import Wave, WaveArrays, keep_all, make_rule, positions
 
 _VAGUEST = 0.5
 
 
-class RunArrays(NamedTuple):
-    """A study's runs on the unit cube, with the wave that each belongs to."""
+class _Checked(NamedTuple):
+    """The emulated outputs, those fit to cut with, and the held-out runs that showed it."""
 
-    x: Floats
-    outputs: pd.DataFrame
-    wave: Floats
-
-    @classmethod
-    def of(cls, waves: list[pd.DataFrame], definition: Definition) -> "RunArrays":
-        """Join each wave's runs, in an order that does not depend on how they arrived."""
-        inputs, table = definition.inputs, pd.concat(waves, ignore_index=True)
-        if missing := [name for name in inputs.names if name not in table]:
-            raise InputError(f"The study's runs have no values for the input {listed(missing)}.")
-        others = set(table.columns) - {*inputs.names, *definition.targets.names}
-        names = definition.targets.names + sorted(n for n in others if not n.startswith("hmw:"))
-        x, y = inputs.to_unit(table[inputs.names].to_numpy(float)), table.reindex(columns=names)
-        wave = np.repeat(np.arange(1, len(waves) + 1), [len(runs) for runs in waves])
-        order = np.lexsort([*y.to_numpy().T[:20], *x.T, wave])
-        order = order[np.isfinite(x[order]).all(axis=1)]
-        return cls(x[order], y.iloc[order].reset_index(drop=True), wave[order])
-
-    def matching(self, definition: Definition, judgements: Judgements) -> Mask:
-        """Return which runs, inside the ranges, meet every target that counts."""
-        counted = judgements.counted(definition.targets)
-        met = definition.targets.goals.select(counted).met(self.outputs.to_numpy()[:, counted])
-        return met.all(axis=1) & ~outside_cube(self.x).any(axis=1)
-
-    def emulable(self, number: int, counted: list[str]) -> list[str]:
-        """Return the outputs that have enough values by wave ``number``; one must be counted."""
-        rows = self.wave <= number
-        point = np.unique(self.x[rows], axis=0, return_inverse=True)[1].ravel()
-        counts = self.outputs[rows].notna().groupby(point).any().sum()
-        if counts[counted].max() < FEWEST_RUNS:
-            raise InputError(
-                f"An emulator needs values at {FEWEST_RUNS} or more different inputs, but "
-                f"{listed(counted)} have at most {counts[counted].max()}. Add more runs."
-            )
-        return list(counts.index[counts >= FEWEST_RUNS])
+    outputs: list[str]
+    used: list[str]
+    checks: list[diagnostics.Check]
+    held_out: Prediction
+    y: Floats
 
 
 @dataclass(frozen=True)
@@ -82,19 +57,43 @@ class Closing:
     runs: RunArrays
     run_files: dict[str, str]
     overrides: dict[str, Any]
+    executor: Executor | None = None
 
     @property
     def number(self) -> int:
         return len(self.earlier) + 1
 
-    def _training(self, outputs: list[str], passed: Floats) -> Training:
+    @cached_property
+    def judgements(self) -> Judgements:
+        return self.definition.judged(self.overrides)
+
+    @cached_property
+    def _counted(self) -> list[str]:
+        targets = self.definition.targets
+        return [targets.names[k] for k in self.judgements.counted(targets)]
+
+    @cached_property
+    def _passed(self) -> Ints:
+        return depth([wave.cut for wave in self.earlier], self.runs.x)
+
+    @cached_property
+    def _matching(self) -> Mask:
+        return self.runs.matching(self.definition, self.judgements)
+
+    @property
+    def _spent(self) -> float:
+        return (self.earlier[-1].record.expected_loss or 0.0) if self.earlier else 0.0
+
+    def _training(self, outputs: list[str]) -> Training:
         rows = self.runs.wave <= self.number
         x, newest = self.runs.x[rows], self.runs.wave[rows] == self.number
-        passed = passed[rows] * ~outside_cube(x, 0.1).any(axis=1)
+        passed = self._passed[rows] * ~outside_cube(x, 0.1).any(axis=1)
         focus = passed == len(self.earlier)
         if focus.sum() < max(20, newest.sum() / 4):
             focus = focus | newest
-        return Training(x, self.runs.outputs[outputs].to_numpy()[rows], passed, focus, newest)
+        targets, y = self.definition.targets, self.runs.outputs[outputs].to_numpy()[rows]
+        aims = pd.Series(targets.value, targets.names).reindex(outputs).to_numpy()
+        return Training(x, y, passed, focus, newest, aims)
 
     def _evidence(self, fitted: Fitted, columns: Floats, matches: Mask) -> Evidence:
         """Gather the known matches, with predictions of them that did not see their outputs."""
@@ -110,91 +109,120 @@ class Closing:
         held = np.concatenate([known.any(axis=1), np.ones(len(x) - len(rows), bool)])
         return Evidence(x, Prediction(mean[held], variance[held]))
 
+    def _fit(self, outputs: list[str], rng: np.random.Generator) -> tuple[Training, Fitted]:
+        definition, earlier, training = self.definition, self.earlier, self._training(outputs)
+        same_outputs = earlier and earlier[-1].record.outputs == outputs
+        return training, fit(
+            training,
+            EmulatorSettings.read(self.judgements.emulator),
+            rng,
+            earlier[-1].arrays.emulators if same_outputs else None,
+            grid=definition.inputs.grid,
+            custom=definition.supplied.get("emulator") if definition.own_emulator else None,
+            executor=self.executor,
+        )
+
+    @cached_property
+    def _failure_model(self) -> FailureModel | None:
+        rows = self.runs.wave <= self.number
+        return fit_failures(self.runs.x[rows], self.runs.failed(self._counted)[rows])
+
+    def _cut(
+        self, fitted: Fitted, checked: _Checked, rng: np.random.Generator
+    ) -> tuple[Outcome, Cut, Floats]:
+        """Return the outcome, this wave's whole cut, and how independent its outputs are."""
+        definition, judgements, targets = self.definition, self.judgements, self.definition.targets
+        columns = positions(checked.used, checked.outputs)
+        emulators, d = fitted.emulators.select(columns), self.runs.x.shape[1]
+        size, older = population_size(d, emulators.cost + 1), [wave.cut for wave in self.earlier]
+        first = [
+            *barriers(definition, self.number, judgements.failures, self._failure_model).values()
+        ]
+        before = self.earlier[-1].arrays.population if older else Population.of_cube(size, d, rng)
+        before = within(before, older, first, rng)
+        if not checked.used:
+            return Outcome(before), all_of([*first, keep_all()]), np.ones(0)
+        errors = diagnostics.standardised_errors(fitted.emulators, checked.held_out, checked.y)
+        independence = diagnostics.independence(errors[:, columns])
+        goals = targets.goals.select(positions(checked.used, targets.names))
+        rule = make_rule(judgements, emulators, goals, independence)
+        evidence = self._evidence(fitted, columns, self._matching & (self._passed == len(older)))
+        # Vague emulators err most in the corners where matches tend to lie, so they cut less.
+        vagueness = min(float(np.median([checked.checks[j].error for j in columns])), _VAGUEST)
+        plan = Budget(judgements.budget, self._spent, least_kept=vagueness**2)
+        outcome = make_cut(rule, before, [*older, *first], evidence, plan, size, rng)
+        return outcome, all_of([*first, cut_by(rule, outcome.threshold)]), independence
+
+    def _counts(self, cut: Cut) -> dict[str, Any]:
+        """Return the record's counts of runs."""
+        runs, own = self.runs, self.runs.wave == self.number
+        known = self._matching & (runs.wave <= self.number)
+        kept = (self._passed[known] == len(self.earlier)) & cut.keeps(runs.x[known])
+        return {
+            "runs": int(own.sum()),
+            "failed": int(runs.failed(self._counted)[own].sum()),
+            "outside_ranges": int(outside_cube(runs.x[own], ROUNDING).any(axis=1).sum()),
+            "matches": int(self._matching[own].sum()),
+            "known_matches": int(known.sum()),
+            "matches_ruled_out": int((~kept).sum()),
+        }
+
+    def _findings(self, outcome: Outcome, used: list[str]) -> dict[str, Any]:
+        """Return what the record says of the cut."""
+        volume, last = outcome.population.volume, self.earlier[-1].record if self.earlier else None
+        before = last.volume if last else 1.0
+        estimated = self.judgements.rule == "joint" and not (last and last.expected_loss is None)
+        conflicts = {used[j]: extra for j, extra in outcome.conflicts.items()}
+        threshold = outcome.threshold
+        return {
+            "threshold": threshold if np.isfinite(threshold) else str(threshold),
+            "volume": volume.value,
+            "volume_lower": volume.lower,
+            "volume_upper": volume.upper,
+            "kept": volume.value / before if before else 0.0,
+            "memory": outcome.population.memory,
+            "expected_loss": 1 - (1 - self._spent) * (1 - outcome.lost) if estimated else None,
+            "matches_missed": outcome.matches_missed,
+            "blame": {used[j]: share for j, share in outcome.blame.items()},
+            "emulator_error": {used[j]: ratio for j, ratio in outcome.emulator_error.items()},
+            "conflicts": conflicts or (last.conflicts if last else {}),
+        }
+
     def close(self) -> tuple[WaveRecord, WaveArrays]:
         """Do the work, and return what is to be saved."""
-        definition, runs, earlier = self.definition, self.runs, self.earlier
-        judgements, targets = definition.judged(self.overrides), definition.targets
-        counted = [targets.names[k] for k in judgements.counted(targets)]
-        outputs = runs.emulable(self.number, counted)
+        definition, outputs = self.definition, self.runs.emulable(self.number, self._counted)
         fit_rng, cut_rng = np.random.default_rng([definition.seed, self.number]).spawn(2)
-        older = [wave.cut for wave in earlier]
-        passed = depth(older, runs.x)
-
-        training = self._training(outputs, passed)
-        same_outputs = earlier and earlier[-1].record.outputs == outputs
-        previous = earlier[-1].arrays.emulators if same_outputs else None
-        fitted = fit(training, EmulatorSettings.read(judgements.emulator), fit_rng, previous)
-        emulators, rows = fitted.emulators, _checking_rows(fitted, training)
-        held_out = Prediction(*(part[rows] for part in fitted.held_out))
-        checks = diagnostics.check(emulators, held_out, training.y[rows])
-        used, notes = _usable(counted, dict(zip(outputs, checks, strict=True)), judgements)
-
-        d, columns = runs.x.shape[1], positions(used, outputs)
-        size = population_size(d, emulators.select(columns).cost + 1)
-        before = earlier[-1].arrays.population if earlier else Population.of_cube(size, d, cut_rng)
-        spent = (earlier[-1].record.expected_loss if earlier else 0.0) or 0.0
-        matching = runs.matching(definition, judgements)
-        outcome, independence = Outcome(before), np.ones(0)
-        if used:
-            errors = diagnostics.standardised_errors(emulators, held_out, training.y[rows])
-            independence = diagnostics.independence(errors[:, columns])
-            goals = targets.goals.select(positions(used, targets.names))
-            rule = make_rule(judgements, emulators.select(columns), goals, independence)
-            evidence = self._evidence(fitted, columns, matching & (passed == len(earlier)))
-            # Vague emulators err most in the corners where matches tend to lie, so they cut less.
-            vagueness = min(float(np.median([checks[j].error for j in columns])), _VAGUEST)
-            plan = Budget(judgements.budget, spent, least_kept=vagueness**2)
-            outcome = make_cut(rule, before, older, evidence, plan, size, cut_rng)
-
-        own, volume = runs.wave == self.number, outcome.population.volume
-        so_far = matching & (runs.wave <= self.number)
-        ruled_out = passed[so_far] < len(earlier)
-        if used:
-            ruled_out |= ~cut_by(rule, outcome.threshold).keeps(runs.x[so_far])
-        all_joint = (
-            all(w.judgements.rule == "joint" for w in earlier) and judgements.rule == "joint"
+        training, fitted = self._fit(outputs, fit_rng)
+        rows = _checking_rows(fitted, training)
+        held_out, y = Prediction(*(part[rows] for part in fitted.held_out)), training.y[rows]
+        checks = diagnostics.check(fitted.emulators, held_out, y)
+        used, notes = _usable(
+            self._counted, dict(zip(outputs, checks, strict=True)), self.judgements
+        )
+        outcome, cut, independence = self._cut(
+            fitted, _Checked(outputs, used, checks, held_out, y), cut_rng
         )
         record = WaveRecord(
             number=self.number,
-            basis=wave_basis(definition, [wave.record for wave in earlier]),
+            basis=wave_basis(definition, [wave.record for wave in self.earlier]),
             arrays="",
             run_files=self.run_files,
             overrides=self.overrides,
-            judgements=asdict(judgements),
+            judgements=asdict(self.judgements),
             version=__version__,
-            runs=int(own.sum()),
-            failed=int(runs.outputs.loc[own, counted].isna().any(axis=1).sum()),
-            outside_ranges=int(outside_cube(runs.x[own], ROUNDING).any(axis=1).sum()),
-            matches=int(matching[own].sum()),
             outputs=outputs,
             checks=[
                 {"emulator": output.description, **asdict(check)}
-                for output, check in zip(emulators.outputs, checks, strict=True)
+                for output, check in zip(fitted.emulators.outputs, checks, strict=True)
             ],
             used=used,
             independence=independence.tolist(),
-            threshold=outcome.threshold
-            if np.isfinite(outcome.threshold)
-            else str(outcome.threshold),
-            volume=volume.value,
-            volume_lower=volume.lower,
-            volume_upper=volume.upper,
-            kept=volume.value / before.volume.value if before.volume.value else 0.0,
-            memory=outcome.population.memory,
-            expected_loss=1 - (1 - spent) * (1 - outcome.lost) if all_joint else None,
-            known_matches=int(so_far.sum()),
-            matches_missed=outcome.matches_missed,
-            matches_ruled_out=int(ruled_out.sum()),
-            blame={used[j]: share for j, share in outcome.blame.items()},
-            emulator_error={used[j]: ratio for j, ratio in outcome.emulator_error.items()},
-            conflicts={used[j]: extra for j, extra in outcome.conflicts.items()}
-            or (earlier[-1].record.conflicts if earlier else {}),
-            notes=notes + _constant_inputs(training, definition),
+            failure_model=asdict(self._failure_model) if self._failure_model else {},
+            notes=notes + diagnostics.design_notes(training.x, definition.inputs.names),
+            **self._counts(cut),
+            **self._findings(outcome, used),
         )
-        arrays = WaveArrays(
-            emulators, outcome.population, outcome.shells, training.y[rows], held_out
-        )
-        return record, arrays
+        return record, WaveArrays(fitted.emulators, outcome.population, outcome.shells, y, held_out)
 
 
 def _checking_rows(fitted: Fitted, training: Training) -> Mask:
@@ -222,8 +250,3 @@ def _usable(
             if check.verdict == "unreliable":
                 notes.append(f"{name!r} was used, as the rule asks, although {check.reason}.")
     return used, notes
-
-
-def _constant_inputs(training: Training, definition: Definition) -> list[str]:
-    fixed = np.array(definition.inputs.names)[np.ptp(training.x, axis=0) == 0].tolist()
-    return [f"No run varies {listed(fixed)}, so its effect is unknown."] if fixed else []

@@ -2,12 +2,15 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from hmwidgets.errors import InputError, listed, require_count
+from hmwidgets.errors import InputError, listed, require_choice, require_count
+from hmwidgets.problem.condition import Condition
 from hmwidgets.problem.inputs import Inputs
 from hmwidgets.problem.targets import Targets
 from hmwidgets.study.judgements import Judgements
@@ -27,21 +30,36 @@ def _filled_rows(table: pd.DataFrame) -> list[dict[Any, Any]]:
 
 @dataclass(frozen=True)
 class Definition:
-    """``judgements`` holds only those that differ from the defaults or were stated."""
+    """``judgements`` holds only those that differ from the defaults or were stated.
+
+    ``supplied`` holds the user's code that emulators need. It is given on opening, never saved.
+    """
 
     inputs: Inputs
     targets: Targets
     seed: int
     judgements: dict[str, Any]
     simulator: dict[str, Any]
+    constraints: list[str] = field(default_factory=list)
+    own_emulator: bool = False
+    supplied: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         require_count("The seed", self.seed, 0, 2**63 - 1)
-        if both := set(self.inputs.names) & set(self.targets.names):
+        if both := set(self.inputs.all_names) & set(self.targets.names):
             raise InputError(
                 f"{listed(sorted(both))} names both an input and a target. Rename one."
             )
         self.judged({}).counted(self.targets)
+        levels = [label for labels in self.inputs.levels.values() for label in labels]
+        for condition in self.conditions:
+            condition.excess(self.inputs.from_unit(np.zeros((1, len(self.inputs.names)))))
+            for label in condition.labels:
+                require_choice(f"The level in the constraint {condition.text!r}", label, levels)
+
+    @cached_property
+    def conditions(self) -> list[Condition]:
+        return [Condition.read(text, self.inputs.all_names) for text in self.constraints]
 
     def judged(self, overrides: dict[str, Any]) -> Judgements:
         """Return the study's judgements, with one wave's own in their place."""
@@ -55,8 +73,9 @@ class Definition:
         """Return a hash of all here that a wave's result depends on."""
         inputs, targets = self.inputs, self.targets
         numbers = (inputs.lower, inputs.upper, targets.value, targets.sd, targets.side)
-        numbers += (targets.discrepancy_sd, targets.cutoff)
-        labels = [inputs.names, inputs.scales, targets.names, targets.datasets]
+        numbers += (targets.discrepancy_sd, targets.cutoff, *(targets.correlations or ()))
+        labels: list[Any] = [inputs.names, inputs.scales, inputs.types, inputs.levels, inputs.fixed]
+        labels += [targets.names, targets.datasets, self.constraints, self.own_emulator]
         return fingerprint([[a.tolist() for a in numbers], labels, self.judgements, int(self.seed)])
 
     def document(self) -> dict[str, Any]:
@@ -64,6 +83,8 @@ class Definition:
         return {
             "format": FORMAT,
             "seed": int(self.seed),
+            "constraints": self.constraints,
+            "own_emulator": self.own_emulator,
             "inputs": _filled_rows(self.inputs.table()),
             "targets": _filled_rows(self.targets.table()),
             "judgements": self.judgements,
@@ -84,4 +105,6 @@ class Definition:
             document["seed"],
             Judgements.plain(document.get("judgements", {})),
             document.get("simulator", {}),
+            document.get("constraints", []),
+            document.get("own_emulator", False),
         )

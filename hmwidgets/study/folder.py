@@ -1,4 +1,4 @@
-"""The study folder on disk. Each file appears whole or not at all, and one writer works at a time."""
+"""The study folder. Each file appears whole or not at all, and one writer works at a time."""
 
 import hashlib
 import io

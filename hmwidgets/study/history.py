@@ -1,14 +1,19 @@
 """Keep a study's waves in step with its definition and its runs."""
 
+from concurrent.futures import Executor
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
+from hmwidgets.emulate.custom import NOT_SUPPLIED
+from hmwidgets.errors import InputError
 from hmwidgets.match.region import depth
 from hmwidgets.progress import progress
-from hmwidgets.study.closing import Closing, RunArrays
+from hmwidgets.study.closing import Closing
 from hmwidgets.study.definition import Definition
 from hmwidgets.study.folder import Folder, count_current
+from hmwidgets.study.run_arrays import RunArrays
 from hmwidgets.study.run_store import RunStore
 from hmwidgets.study.status import waiting_files
 from hmwidgets.study.wave import Wave
@@ -21,14 +26,16 @@ Plan = list[tuple[dict[str, str], dict[str, Any]]]
 class History:
     """The definition, waves and runs of one folder."""
 
-    def __init__(self, folder: Folder) -> None:
-        self.folder, self.store = folder, RunStore(folder.path)
+    def __init__(self, folder: Folder, supplied: dict[str, Any]) -> None:
+        self.folder, self.supplied, self.store = folder, supplied, RunStore(folder.path, ())
         self.waves: list[Wave] = []
         self.load()
 
     def load(self) -> None:
         """Read the folder again, keeping what is already loaded of unchanged waves."""
-        self.definition = self.folder.read_definition()
+        self.definition = replace(self.folder.read_definition(), supplied=self.supplied)
+        if self.store.categories != set(categories := self.definition.inputs.levels):
+            self.store = RunStore(self.folder.path, categories)
         loaded = {wave.number: wave for wave in self.waves}
         self.waves = [
             loaded[r.number]
@@ -76,7 +83,7 @@ class History:
                 self.load()
                 self._replay(self.plan, current())
 
-    def close_wave(self, overrides: dict[str, Any]) -> Wave:
+    def close_wave(self, overrides: dict[str, Any], executor: Executor | None) -> Wave:
         """Make a wave of the waiting runs.
 
         If one of them matches but an earlier joint cut rules it out, that cut was too deep. It
@@ -92,17 +99,26 @@ class History:
                 if (depth([w.cut for w in self.waves[:k]], lost) == k).any():
                     start = k
                     break
-        self._replay(plan, start, runs)
+        self._replay(plan, start, runs, executor)
         return self.waves[-1]
 
-    def _replay(self, plan: Plan, start: int, runs: RunArrays | None = None) -> None:
+    def _replay(
+        self,
+        plan: Plan,
+        start: int,
+        runs: RunArrays | None = None,
+        executor: Executor | None = None,
+    ) -> None:
         if start == len(plan):
             return
+        if self.definition.own_emulator and "emulator" not in self.supplied:
+            raise InputError(NOT_SUPPLIED)
         runs = runs or RunArrays.of(self.tables(), self.definition)
         waves = self.waves[:start]
         with single_threaded_blas(), progress("Closing waves", len(plan) - start, "wave") as bar:
             for files, overrides in plan[start:]:
-                record, arrays = Closing(self.definition, waves, runs, files, overrides).close()
+                closing = Closing(self.definition, waves, runs, files, overrides, executor)
+                record, arrays = closing.close()
                 record = self.folder.write_wave(record, *arrays.packed())
                 waves = [*waves, Wave(record, self.definition, self.folder)]
                 bar.update()

@@ -12,7 +12,8 @@ from hmwidgets.emulate.settings import EmulatorSettings
 from hmwidgets.errors import InputError, require_choice, suggestion
 from hmwidgets.problem.targets import Targets
 
-RULES = ("joint", "max", "second-max", "third-max", "credible")
+RULES = ("joint", "max", "second-max", "third-max", "credible", "multivariate")
+_MOST_IN_MULTIVARIATE = 100
 ORDERS = ("max", "second-max", "third-max")
 
 
@@ -23,7 +24,8 @@ class Judgements:
     ``budget`` is the share of true matches that the joint rule may lose over the whole study.
     ``cutoffs`` serves the other rules: it maps any of "max", "second-max" and "third-max" to a
     cutoff. ``outputs`` and ``datasets``, if given, limit which targets count. ``emulator`` holds
-    options of ``EmulatorSettings``.
+    options of ``EmulatorSettings``. ``failures`` says what to do where the simulator is expected
+    to fail: "avoid" it in designs, "ignore" it, or "rule-out" those inputs.
     """
 
     rule: str = "joint"
@@ -32,9 +34,13 @@ class Judgements:
     outputs: list[str] = field(default_factory=list)
     datasets: list[str] = field(default_factory=list)
     emulator: dict[str, Any] = field(default_factory=dict)
+    failures: str = "avoid"
 
     def __post_init__(self) -> None:
         require_choice("The rule", self.rule, RULES)
+        require_choice("failures", self.failures, ("avoid", "ignore", "rule-out"))
+        if self.rule == "multivariate" and self.cutoffs.keys() - {"max"}:
+            raise InputError("The multivariate rule has only one cutoff, on the squared distance.")
         if not isinstance(self.budget, Real) or not 0 < self.budget <= 0.5:
             raise InputError(f"budget is {self.budget!r}; it is a share above 0, at most 0.5.")
         for order, cutoff in self.cutoffs.items():
@@ -60,6 +66,11 @@ class Judgements:
                 value = [value] if isinstance(value, str) else [str(item) for item in value]
             elif name == "emulator" and isinstance(value, str):
                 value = {"model": value}
+            elif name == "emulator" and not isinstance(value, Mapping):
+                raise InputError(
+                    "emulator is a model's name, or a dict of options. Your own "
+                    "emulator is given when the study is created or opened."
+                )
             if isinstance(value, Mapping):
                 value = {k: np.array(v).tolist() for k, v in value.items() if v is not None}
             plain[name] = value
@@ -83,5 +94,11 @@ class Judgements:
         if counts.sum() < needed:
             raise InputError(
                 f"The rule needs at least {needed} targets, but {counts.sum()} would count."
+            )
+        suits = counts.sum() <= _MOST_IN_MULTIVARIATE and not targets.side[counts].any()
+        if self.rule == "multivariate" and not suits:
+            raise InputError(
+                f"The multivariate rule takes up to {_MOST_IN_MULTIVARIATE} targets, and no "
+                "one-sided ones. Choose some with outputs=, or use the default rule."
             )
         return np.flatnonzero(counts)

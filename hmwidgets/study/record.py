@@ -26,6 +26,7 @@ class WaveRecord:
     used: list[str]
     independence: list[float]
     threshold: float | str
+    failure_model: dict[str, Any]
 
     volume: float
     volume_lower: float

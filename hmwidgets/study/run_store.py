@@ -25,8 +25,8 @@ SEED = "hmw:seed"
 class RunStore:
     """Numbered files of runs. A wave names the files that it took; the others wait for the next."""
 
-    def __init__(self, study: Path) -> None:
-        self.path = study / "runs"
+    def __init__(self, study: Path, categories: Iterable[str]) -> None:
+        self.path, self.categories = study / "runs", set(categories)
         self._tables: dict[str, pd.DataFrame] = {}
 
     def names(self) -> list[str]:
@@ -47,6 +47,12 @@ class RunStore:
     def hashes(self, names: Iterable[str]) -> dict[str, str]:
         return {name: hashlib.sha256(self._content(name)).hexdigest() for name in names}
 
+    def _parse(self, content: bytes) -> pd.DataFrame:
+        labels = {as_text(name): unmarked for name in self.categories}
+        table = pd.read_csv(io.BytesIO(content), float_precision="round_trip", converters=labels)
+        numeric = {column: float for column in table.columns if column not in {ERROR, *labels}}
+        return table.astype(numeric).rename(columns=unmarked).copy()
+
     def read(self, files: Mapping[str, str]) -> pd.DataFrame:
         """Return the runs in these files, each of which must still have the given hash."""
         for name, expected in files.items():
@@ -59,13 +65,15 @@ class RunStore:
                         "it has changed since a wave used it. Restore it from a copy, or undo "
                         "the waves back to that one with `hmw undo`."
                     )
-                table = pd.DataFrame()
-                if content:
-                    table = pd.read_csv(io.BytesIO(content), float_precision="round_trip")
-                numeric = {column: float for column in table.columns if column != ERROR}
-                self._tables[expected] = table.astype(numeric).rename(columns=unmarked).copy()
+                self._tables[expected] = self._parse(content) if content else pd.DataFrame()
         tables = [self._tables[key] for key in files.values() if len(self._tables[key])]
         return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
+
+
+def _cell(value: float | str) -> float | str:
+    if isinstance(value, str):
+        return as_text(value)
+    return value if abs(value) < np.inf else ""
 
 
 class RunLog:
@@ -87,15 +95,14 @@ class RunLog:
             os.fsync(stream.fileno())
             self._synced = time.monotonic()
 
-    def append(self, values: Mapping[str, float], seed: int, error: str) -> None:
+    def append(self, values: Mapping[str, float | str], seed: int, error: str) -> None:
         if self._stream is None or not values.keys() <= self._columns.keys():
             self.close()
             self._columns |= dict.fromkeys(values)
             self._store.path.mkdir(exist_ok=True)
             self._stream = self._store.new_path().open("xb")
             self._write(self._stream, [*map(as_text, self._columns), SEED, ERROR])
-        numbers = (values.get(name, np.nan) for name in self._columns)
-        cells = [number if abs(number) < np.inf else "" for number in numbers]
+        cells = [_cell(values.get(name, np.nan)) for name in self._columns]
         self._write(self._stream, [*cells, seed, as_text(" ".join(error.split())[:400])])
 
     def close(self) -> None:
@@ -115,6 +122,7 @@ def without_repeats(runs: pd.DataFrame, stored: pd.DataFrame, inputs: list[str])
         return runs
 
     def keys(table: pd.DataFrame) -> tuple[pd.Series, pd.MultiIndex]:
+        table = table.astype(dict.fromkeys(table.select_dtypes("integer"), float))
         row = pd.util.hash_pandas_object(table[list(runs.columns)], index=False)
         point = pd.util.hash_pandas_object(table[inputs], index=False)
         return point, pd.MultiIndex.from_arrays([row, row.groupby(row).cumcount()])

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from hmwidgets.arrays import Floats, Ints
+from hmwidgets.emulate.derived import unaimed
 from hmwidgets.emulate.protocol import Prediction
 from hmwidgets.match.region import depth
 from hmwidgets.match.rules import implausibility
@@ -44,6 +45,9 @@ def screen(waves: list[Wave], x: Floats, input_names: list[str]) -> pd.DataFrame
         if wave.record.used:
             largest[rows], worst = _worst_outputs(wave, x[rows]).T
             culprit[rows] = np.array(wave.record.used, object)[worst.astype(int)]
+        for name, barrier in wave.barriers.items():
+            stopped = rows[~barrier.keeps(x[rows])]
+            culprit[stopped] = name
     plausible = in_box & (passed == len(waves))
     culprit[plausible], largest[~in_box] = "", np.inf
     culprit[~in_box] = np.array(input_names, object)[outside[~in_box].argmax(axis=1)]
@@ -66,6 +70,6 @@ def predict(waves: list[Wave], x: Floats, names: list[str]) -> Prediction:
         for wave in waves[judge.number - 1 :]:
             if found := [name for name in wave.record.outputs if name in wanted]:
                 cells = np.ix_(rows, positions(found, names))
-                mean[cells], variance[cells] = wave.emulators_of(found).predict(x[rows])
+                mean[cells], variance[cells] = unaimed(wave.emulators_of(found)).predict(x[rows])
                 wanted -= set(found)
     return Prediction(mean, variance)

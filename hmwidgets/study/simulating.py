@@ -48,7 +48,7 @@ def load(
     timeout: float | None,
 ) -> Simulator:
     """Return the simulator given in Python, or else the one that study.toml names."""
-    entry, inputs = definition.simulator, definition.inputs.names
+    entry, inputs = definition.simulator, definition.inputs.all_names
     directory = (study / entry.get("directory", ".")).resolve()
     if given is None and "command" in entry:
         return Command.of(entry["command"], inputs, directory, timeout)
@@ -64,13 +64,11 @@ def load(
 def jobs_for(design: pd.DataFrame, done: pd.DataFrame, seed: int, folder: Path) -> list[Job]:
     """Return a job for each row of the design that is not among the runs ``done``."""
     first = int(fingerprint([int(seed), folder.name]), 16) % (2**31 - 10**6)
-    finished = set()
+    design, finished = design.drop(columns=SEED, errors="ignore"), set()
     if SEED in done:
         finished = set(done[[*design.columns, SEED]].itertuples(index=False, name=None))
-    jobs = [
-        Job(dict(zip(design.columns, row, strict=True)), first + k, folder / f"{k + 1:05d}")
-        for k, row in enumerate(design.to_numpy().tolist())
-    ]
+    rows: list[Any] = design.to_dict("records")
+    jobs = [Job(row, first + k, folder / f"{k + 1:05d}") for k, row in enumerate(rows)]
     return [job for job in jobs if (*job.inputs.values(), job.seed) not in finished]
 
 

@@ -1,10 +1,11 @@
 """Where a study stands, from its small files alone."""
 
+from pathlib import Path
 from typing import Any
 
 from hmwidgets.study.advice import summary
 from hmwidgets.study.definition import Definition
-from hmwidgets.study.folder import Folder
+from hmwidgets.study.folder import Folder, count_current
 from hmwidgets.study.record import WaveRecord
 from hmwidgets.study.run_store import RunStore
 
@@ -22,7 +23,7 @@ def waiting_files(store: RunStore, records: list[WaveRecord]) -> dict[str, str]:
 
 def status(folder: Folder, definition: Definition, records: list[WaveRecord]) -> dict[str, Any]:
     """Return the figures of each wave, the runs that wait for the next, and advice in words."""
-    store = RunStore(folder.path)
+    store = RunStore(folder.path, definition.inputs.levels)
     waves = [{name: getattr(record, name) for name in _FIGURES} for record in records]
     return {
         "inputs": definition.inputs.names,
@@ -33,3 +34,11 @@ def status(folder: Folder, definition: Definition, records: list[WaveRecord]) ->
         "held_runs": len(store.read(waiting_files(store, records))),
         "summary": summary(records[-1]) if records else ["No wave yet. Propose runs, or add some."],
     }
+
+
+def saved_status(path: Path) -> dict[str, Any] | None:
+    """Return the status without loading any numerics, or None if the waves are out of date."""
+    folder = Folder(path)
+    definition, records = folder.read_definition(), folder.read_records()
+    current = count_current(definition, records) == len(records)
+    return status(folder, definition, records) if current else None

@@ -2,17 +2,18 @@
 
 import os
 import secrets
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from hmwidgets.arrays import Floats
+from hmwidgets.emulate.custom import CustomEmulator
+from hmwidgets.emulate.derived import unaimed
 from hmwidgets.errors import InputError, require_count
 from hmwidgets.match.sampler import draw
 from hmwidgets.match.volume import Volume
@@ -20,8 +21,10 @@ from hmwidgets.problem.inputs import MOST_POINTS, Inputs
 from hmwidgets.problem.runs import MOST_RUNS, read_runs
 from hmwidgets.problem.table import Source
 from hmwidgets.problem.targets import Targets
-from hmwidgets.study import proposing, screening, simulating
+from hmwidgets.study import designing, projecting, screening, simulating
+from hmwidgets.study.barriers import allowed_region
 from hmwidgets.study.definition import Definition
+from hmwidgets.study.emulators import Emulators, Predicted
 from hmwidgets.study.folder import Folder
 from hmwidgets.study.history import History
 from hmwidgets.study.judgements import Judgements
@@ -33,17 +36,8 @@ SimulatorSource = Callable[..., Any] | str | None
 _PROPOSING, _SAMPLING = 1, 2
 
 
-class Predicted(NamedTuple):
-    """Means and standard deviations: a row per point and a column per output."""
-
-    mean: pd.DataFrame
-    sd: pd.DataFrame
-
-    @classmethod
-    def of(cls, mean: Floats, variance: Floats, index: pd.Index, names: list[str]) -> "Predicted":
-        """Label arrays, which are used up."""
-        sd = np.sqrt(variance, out=variance)
-        return cls(*(pd.DataFrame(part, index, names, copy=False) for part in (mean, sd)))
+def _texts(constraints: str | Sequence[str]) -> list[str]:
+    return [constraints] if isinstance(constraints, str) else list(constraints)
 
 
 class Study:
@@ -62,21 +56,28 @@ class Study:
         seed: int | None = None,
         simulator: SimulatorSource = None,
         command: str | None = None,
+        constraints: str | Sequence[str] = (),
         **judgements: Any,
     ) -> "Study":
         """Make a study in a new folder.
 
         ``simulator`` is a function or "MODULE:FUNCTION"; ``command`` is a template for another
-        program. ``judgements`` are the fields of ``Judgements``, such as ``rule="max"``.
+        program. ``constraints`` are conditions such as "a + b <= 1". ``judgements`` are the fields
+        of ``Judgements``, such as ``rule="max"``; ``emulator`` may also be the user's own.
         """
+        own = callable(judgements.get("emulator"))
+        supplied = {"emulator": judgements.pop("emulator")} if own else {}
         place, ranges = Folder(folder), Inputs.read(inputs)
         definition = Definition(
             ranges,
             Targets.read(targets),
             secrets.randbelow(2**31) if seed is None else seed,
             Judgements.plain(judgements),
-            simulating.describe(simulator, command, ranges.names, place.path),
+            simulating.describe(simulator, command, ranges.all_names, place.path),
+            _texts(constraints),
+            own,
         )
+        allowed_region(definition)
         if place.path.is_file():
             raise InputError(f"{place.path} is a file. Give a folder for the study.")
         for name in ("study.toml", "runs", "waves"):
@@ -86,12 +87,18 @@ class Study:
                     "Open it, or choose another folder."
                 )
         place.write_definition(definition)
-        return cls(History(place), simulator if callable(simulator) else None)
+        return cls(History(place, supplied), simulator if callable(simulator) else None)
 
     @classmethod
-    def open(cls, folder: str | os.PathLike[str], *, simulator: SimulatorSource = None) -> "Study":
+    def open(
+        cls,
+        folder: str | os.PathLike[str],
+        *,
+        simulator: SimulatorSource = None,
+        emulator: CustomEmulator | None = None,
+    ) -> "Study":
         """Open a study. If its study.toml was edited, its waves are worked out again."""
-        history = History(Folder(folder))
+        history = History(Folder(folder), {"emulator": emulator} if emulator else {})
         history.bring_up_to_date()
         return cls(history, simulator)
 
@@ -134,24 +141,31 @@ class Study:
         """Return every run, indexed by wave. Held runs belong to the wave to come."""
         tables = dict(enumerate([*self._history.tables(), self._history.waiting()], 1))
         table = pd.concat(tables, names=["wave"]).droplevel(1)
-        names = [*self.definition.inputs.names, *self.definition.targets.names]
+        names = [*self.definition.inputs.all_names, *self.definition.targets.names]
         others = [name for name in table if name not in {*names, SEED, ERROR}]
         failures = [ERROR] if ERROR in table and table[ERROR].notna().any() else []
         return table.reindex(columns=names + others + failures)
 
     def matches(self, **which: Any) -> pd.DataFrame:
-        """Return the runs that really match: all targets, or those of ``datasets=``, ``outputs=``."""
+        """Return the runs that really match all targets, or ``datasets=`` or ``outputs=``."""
         runs, targets = self.runs(), self.definition.targets
         counted = self.definition.judged(Judgements.plain(which)).counted(targets)
         y = runs[targets.names].to_numpy(float)[:, counted]
-        return runs[targets.goals.select(counted).met(y).all(axis=1)]
+        matching = runs[targets.goals.select(counted).met(y).all(axis=1)]
+        for condition in self.definition.conditions:
+            matching = matching[condition.holds(matching)]
+        return matching
 
     def volume(self, *, wave: int | None = None) -> Volume:
         """Return the share of the input box that is not ruled out."""
-        return self.waves_until(wave)[-1].volume if self.waves or wave else Volume(1.0, 1.0, 1.0)
+        if self.waves or wave is not None:
+            return self.waves_until(wave)[-1].volume
+        if self.definition.constraints:
+            return allowed_region(self.definition)[0].volume
+        return Volume(1.0, 1.0, 1.0)
 
     def screen(self, points: Source, *, wave: int | None = None) -> pd.DataFrame:
-        """Judge points, row for row. One outside the ranges is ruled out by that input, in wave 0."""
+        """Judge points, row for row. An input outside its range rules a point out in wave 0."""
         inputs = self.definition.inputs
         x, index = inputs.points(points, on_scale=False)
         return screening.screen(self.waves_until(wave), x, inputs.names).set_axis(index)
@@ -171,28 +185,38 @@ class Study:
         require_count("The number of points", n, 1, MOST_POINTS // len(inputs.names) * 10)
         rng = self._rng(_SAMPLING, seed)
         if not self.waves and wave is None:
-            return inputs.from_unit(rng.random((n, len(inputs.names))))
+            return inputs.from_unit(draw(*allowed_region(self.definition), n, rng, reuse=False))
         waves = self.waves_until(wave)
         population = waves[-1].arrays.population
         if len(population.points) == 0:
             return inputs.from_unit(population.points)
         return inputs.from_unit(draw(population, [w.cut for w in waves], n, rng, reuse=True))
 
-    def _design(self, n: int, method: str, replicates: int, held: pd.DataFrame) -> pd.DataFrame:
-        require_count("The number of runs", n, 1, 100_000)
-        require_count("The number of replicates", replicates, 1, MOST_RUNS // n)
-        inputs = self.definition.inputs
-        known = pd.concat([*self._history.tables(), held]).reindex(columns=inputs.names)
-        existing = inputs.to_unit(known.sort_index(kind="stable").to_numpy(float))
-        existing = np.unique(existing[np.isfinite(existing).all(axis=1)], axis=0)
-        x = proposing.propose(self.waves, n, existing, method, self._rng(_PROPOSING, len(held)))
-        return inputs.from_unit(np.repeat(x, replicates, axis=0))
+    def project(self, *outputs: str, wave: int | None = None) -> pd.DataFrame:
+        """Return the mean, sd and quantiles over the region of these outputs, or of all."""
+        last = self.waves_until(wave)[-1]
+        return projecting.project(last, list(outputs) or last.record.outputs)
+
+    def emulators(self, wave: int = 1) -> Emulators:
+        """Return a wave's emulators. Only the first wave's hold over the whole input box."""
+        own = self.waves_until(wave)[-1]
+        arrays, inputs = own.arrays, self.definition.inputs
+        members = unaimed(arrays.emulators)
+        return Emulators(inputs, own.record.outputs, members, arrays.held_out, arrays.checked)
+
+    def _design(self, n: int, held: pd.DataFrame, **how: Any) -> pd.DataFrame:
+        known, rng = pd.concat([*self._history.tables(), held]), self._rng(_PROPOSING, len(held))
+        return designing.design(self.definition, self.waves, known, n, rng, **how)
 
     def propose(
-        self, n: int, *, method: str = "space-filling", replicates: int = 1
+        self, n: int, *, method: str | None = None, replicates: int | None = None
     ) -> pd.DataFrame:
-        """Return n inputs to run next, each ``replicates`` times; none if the region is empty."""
-        return self._design(n, method, replicates, self._history.waiting())
+        """Return n runs to make next; none if the region is empty.
+
+        Once a simulator is seen to be stochastic, inputs come ``replicates`` times, with seeds.
+        """
+        held = self._history.waiting()
+        return self._design(n, held, method=method, replicates=replicates, seeded=False)
 
     @contextmanager
     def _writing(self) -> Iterator[History]:
@@ -206,8 +230,8 @@ class Study:
         """Read and check runs, and drop those that the study already has."""
         inputs, targets, stored = self.definition.inputs, self.definition.targets, self.runs()
         required = [targets.names[k] for k in self.definition.judged(own).counted(targets)]
-        known = [name for name in stored.columns[len(inputs.names) :] if name != ERROR]
-        fresh = [stored[inputs.names][:0]]
+        known = [name for name in stored.columns[len(inputs.all_names) :] if name != ERROR]
+        fresh = [stored[inputs.all_names][:0]]
         for source in sources:
             runs = read_runs(source, inputs, required, known)
             fresh.append(
@@ -225,7 +249,7 @@ class Study:
                 history.store.add(new)
             return len(new)
 
-    def add_wave(self, *runs: Source, **judgements: Any) -> Wave:
+    def add_wave(self, *runs: Source, executor: Executor | None = None, **judgements: Any) -> Wave:
         """Add tables of runs to any that are held; then fit, check, cut and save a wave.
 
         ``judgements`` replace the study's own for this wave alone.
@@ -240,15 +264,15 @@ class Study:
             history.check(self.definition, [(together, own)])
             if len(new):
                 history.store.add(new)
-            return history.close_wave(own)
+            return history.close_wave(own, executor)
 
     def run(
         self,
         waves: int = 1,
         runs: int | None = None,
         *,
-        method: str = "space-filling",
-        replicates: int = 1,
+        method: str | None = None,
+        replicates: int | None = None,
         workers: int = 1,
         executor: Executor | None = None,
         timeout: float | None = None,
@@ -271,15 +295,15 @@ class Study:
             counted = [targets.names[k] for k in definition.judged(own).counted(targets)]
             simulator = simulating.load(definition, self._simulator, self.path, timeout)
             n = max(30, 10 * len(definition.inputs.names)) if runs is None else runs
-            require_count("The number of runs", n, 1 if self.waves else 3, 100_000)
+            require_count("The number of runs", n, 1 if self.waves else 3, designing.MOST_PROPOSED)
             for _ in range(waves):
-                if self.volume().value == 0:
+                if self.waves and self.volume().value == 0:
                     break
                 # Ignoring held runs makes this the same design as before any interruption.
-                design, done = (
-                    self._design(n, method, replicates, pd.DataFrame()),
-                    history.waiting(),
-                )
+                how = {"method": method, "replicates": replicates, "seeded": simulator.seeded}
+                design, done = self._design(n, pd.DataFrame(), **how), history.waiting()
+                if design.empty:
+                    break
                 logs = self.path / "logs" / f"wave-{len(self.waves) + 1:02d}"
                 simulating.simulate(
                     simulator,
@@ -292,11 +316,16 @@ class Study:
                     timeout=timeout,
                     retries=retries,
                 )
-                history.close_wave(own)
+                history.close_wave(own, executor)
         return self.waves[-1]
 
     def update(
-        self, *, inputs: Source | None = None, targets: Source | None = None, **judgements: Any
+        self,
+        *,
+        inputs: Source | None = None,
+        targets: Source | None = None,
+        constraints: str | Sequence[str] | None = None,
+        **judgements: Any,
     ) -> None:
         """Change ranges, targets or judgements, and work every wave out again from its runs."""
         with self._writing() as history:
@@ -309,9 +338,17 @@ class Study:
                 inputs=old.inputs if inputs is None else Inputs.read(inputs),
                 targets=old.targets if targets is None else Targets.read(targets),
                 judgements=kept | given,
+                constraints=old.constraints if constraints is None else _texts(constraints),
             )
-            if set(new.inputs.names) != set(old.inputs.names) and len(self.runs()):
-                raise InputError("A study with runs cannot gain or lose inputs. Make a new study.")
+            before, after = (
+                (set(i.names), set(i.levels), i.fixed) for i in (old.inputs, new.inputs)
+            )
+            if before != after and len(self.runs()):
+                raise InputError(
+                    "A study with runs cannot gain or lose an input, or change which are fixed or "
+                    "categories. Make a new study, and add this one's runs to it."
+                )
+            allowed_region(new)
             history.check(new, [])
             history.folder.write_definition(new)
             history.load()

@@ -9,14 +9,16 @@ import pandas as pd
 
 from hmwidgets.arrays import Floats, Ints
 from hmwidgets.emulate.emulator_set import EmulatorSet
+from hmwidgets.emulate.failure import FailureModel
 from hmwidgets.emulate.protocol import Prediction
 from hmwidgets.emulate.storage import pack, unpack
-from hmwidgets.match.region import Cut
-from hmwidgets.match.rules import Joint, Rule, Textbook, cut_by
+from hmwidgets.match.region import Cut, all_of
+from hmwidgets.match.rules import Joint, Multivariate, Rule, Textbook, cut_by, implausibility
 from hmwidgets.match.sampler import Population, Shell
 from hmwidgets.match.volume import Volume
 from hmwidgets.problem.goals import Goals
 from hmwidgets.study.advice import summary
+from hmwidgets.study.barriers import barriers
 from hmwidgets.study.definition import Definition
 from hmwidgets.study.folder import Folder, reading
 from hmwidgets.study.judgements import Judgements
@@ -34,6 +36,8 @@ def make_rule(
     """Return the rule that ``judgements`` name, for these outputs."""
     if judgements.rule == "joint":
         return Joint(emulators, goals, independence)
+    if judgements.rule == "multivariate":
+        return Multivariate(emulators, goals, (judgements.cutoffs.get("max"),))
     return Textbook(emulators, goals, judgements.order_cutoffs, judgements.rule == "credible")
 
 
@@ -67,10 +71,12 @@ class WaveArrays:
         return pack(self.emulators, arrays), arrays
 
     @classmethod
-    def unpacked(cls, layout: Any, arrays: dict[str, Floats], memory: float) -> "WaveArrays":
+    def unpacked(
+        cls, layout: Any, arrays: dict[str, Floats], memory: float, supplied: dict[str, Any]
+    ) -> "WaveArrays":
         """Undo ``packed``."""
         return cls(
-            unpack(layout, arrays),
+            unpack(layout, arrays, supplied),
             Population(arrays["sample"], float(arrays["log_volume"]), arrays["deviations"], memory),
             [Shell(arrays[f"shell_{k}"], v) for k, v in enumerate(arrays["shell_volumes"])],
             arrays["checked"],
@@ -96,11 +102,28 @@ class Wave:
         table = pd.DataFrame(self.record.checks, pd.Index(self.record.outputs, name="output"))
         return table.assign(used=table.index.isin(self.record.used))
 
+    def implausibility_check(self) -> pd.DataFrame:
+        """Return the held-out runs' implausibility by simulator and by emulator (section 3.5.1).
+
+        An emulator that often gives over 3 where the simulator does not would lose matches.
+        """
+        used = self.record.used
+        columns, goals = positions(used, self.record.outputs), self.goals_of(used)
+        latent = Prediction(*(part[:, columns] for part in self.arrays.held_out))
+        runs = self.arrays.checked[:, columns]
+        both = {
+            "simulator": implausibility(goals, Prediction(runs, np.full(runs.shape, 1e-300))),
+            "emulator": implausibility(goals, self.emulators_of(used).unwarp(latent)),
+        }
+        return pd.concat({k: pd.DataFrame(v, columns=used) for k, v in both.items()}, axis=1)
+
     @cached_property
     def arrays(self) -> WaveArrays:
         layout, arrays = self._folder.read_arrays(self.record)
         with reading(self._folder.wave_path(self.number)):
-            return WaveArrays.unpacked(layout, arrays, self.record.memory)
+            return WaveArrays.unpacked(
+                layout, arrays, self.record.memory, self._definition.supplied
+            )
 
     def emulators_of(self, names: list[str]) -> EmulatorSet:
         """Return the emulators of these outputs."""
@@ -118,6 +141,16 @@ class Wave:
             self.judgements, self.emulators_of(used), self.goals_of(used), independence
         )
 
+    @property
+    def failure_model(self) -> FailureModel | None:
+        return FailureModel(**self.record.failure_model) if self.record.failure_model else None
+
+    @cached_property
+    def barriers(self) -> dict[str, Cut]:
+        """The cuts made before the rule's, by name."""
+        return barriers(self._definition, self.number, self.judgements.failures, self.failure_model)
+
     @cached_property
     def cut(self) -> Cut:
-        return cut_by(self.rule, float(self.record.threshold)) if self.record.used else keep_all()
+        own = cut_by(self.rule, float(self.record.threshold)) if self.record.used else keep_all()
+        return all_of([*self.barriers.values(), own])

@@ -1,0 +1,3 @@
+from hmwidgets.cli import main
+
+main(prog_name="hmw")
