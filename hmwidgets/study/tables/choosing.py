@@ -1,0 +1,46 @@
+"""Which inputs and outputs to show first, when there is no room for all."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from hmwidgets.errors import InputError, suggestion
+from hmwidgets.match import resolution
+from hmwidgets.study.view import View
+
+
+def inputs_by_constraint(view: View) -> list[str]:
+    """Return all inputs, those whose variance the study has resolved most coming first."""
+    names, after = view.survey.inputs.names, view.original.covariance
+    resolved = resolution.each_resolution(resolution.box_covariance(len(names)), after)
+    return [names[j] for j in np.argsort(-np.nan_to_num(resolved), kind="stable")]
+
+
+def outputs_by_blame(view: View) -> list[str]:
+    """Return the targets with emulators, those that ruled out most coming first."""
+    names = view.survey.emulated(view.wave)
+    blame = dict.fromkeys(view.targets.names, 0.0)
+    for wave in view.survey.waves[: view.number]:
+        for name, share in wave.record.blame.items():
+            blame[name] += share * (1 - wave.record.kept)
+    return sorted(names, key=lambda name: -blame[name])
+
+
+def chosen(
+    what: str, given: str | Sequence[str] | None, ranked: list[str], usual: int, most: int
+) -> list[str]:
+    """Return the names given, after checking them, or else the first ``usual`` of ``ranked``."""
+    if given is None:
+        return ranked[:usual]
+    names = [given] if isinstance(given, str) else list(dict.fromkeys(given))
+    for name in set(names) - set(ranked):
+        raise InputError(f"There is no {what} {name!r}.{suggestion(str(name), ranked)}")
+    if not 1 <= len(names) <= most:
+        raise InputError(f"Choose from 1 to {most} {what}s, not {len(names)}.")
+    return names
+
+
+def chosen_outputs(view: View, given: Sequence[str] | None, most: int) -> list[str]:
+    """Return the targets given, or else those that ruled out most, in their table's order."""
+    names = chosen("emulated target", given, outputs_by_blame(view), most, 200)
+    return names if given is not None else sorted(names, key=view.targets.names.index)
