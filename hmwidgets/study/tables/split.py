@@ -7,7 +7,7 @@ import pandas as pd
 
 from hmwidgets.arrays import Mask
 from hmwidgets.errors import InputError
-from hmwidgets.study.condition import Condition
+from hmwidgets.problem.condition import Condition
 from hmwidgets.study.tables.choosing import chosen_outputs
 from hmwidgets.study.view import View
 
@@ -25,7 +25,7 @@ def read_condition(view: View, text: str) -> Condition:
 def meeting(view: View, text: str) -> Mask:
     """Return which plausible points meet a condition. For an output, its emulator's mean counts."""
     condition = read_condition(view, text)
-    return condition.holds(view.values(condition.names))
+    return condition.holds(view.values(list(dict.fromkeys(condition.names))))
 
 
 def share_meeting(view: View, text: str) -> float:
