@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from hmwidgets.arrays import Floats, Ints
-from hmwidgets.emulate.derived import Stochastic
+from hmwidgets.emulate.derived import is_stochastic
 from hmwidgets.emulate.emulator_set import EmulatorSet
 from hmwidgets.threads import thread_map
 
@@ -58,8 +58,7 @@ class Correlations:
             if not alike:
                 seen.append(own)
                 functions.append(partial(_correlation, emulators, j))
-        members = [emulators.members[output.member] for output in emulators.outputs]
-        return cls(functions, np.array(group), any(isinstance(m, Stochastic) for m in members))
+        return cls(functions, np.array(group), is_stochastic(emulators))
 
     def left(self, points: Floats, design: Floats, sizes: Sequence[int]) -> Floats:
         """Return the share of variance left by each number of the design's first runs.

@@ -14,7 +14,7 @@ from scipy.special import ndtr, owens_t
 
 from hmwidgets.arrays import Floats, Ints
 from hmwidgets.emulate.protocol import Prediction
-from hmwidgets.match.rules import Joint, Rule, Textbook
+from hmwidgets.match.rules import Joint, Multivariate, Rule, Textbook
 
 _FAR = 1e12
 _CERTAIN = 7.0  # standard deviations
@@ -53,14 +53,16 @@ class Windows:
         """Return the nearest rule with a closed form: for the joint rule, the credible one.
 
         A textbook rule is exact for outputs with no warp, and linearised at the target's edges for
-        the others. Of several cutoffs, that of the lowest order is taken.
+        the others. Of several cutoffs, that of the lowest order is taken. The multivariate rule is
+        taken as the maximum rule.
         """
         if isinstance(rule, Joint):
             bounds = np.stack(rule.bounds)
             return cls(bounds, bounds, np.zeros_like(bounds), np.full(bounds.shape[1], _CREDIBLE))
         assert isinstance(rule, Textbook)
         goals, edges = rule.goals, np.stack(rule.goals.interval)
-        failures, cutoff = next((k, c) for k, c in enumerate(rule.cutoffs) if c is not None)
+        cutoffs = (3.0,) if isinstance(rule, Multivariate) else rule.cutoffs
+        failures, cutoff = next((k, c) for k, c in enumerate(cutoffs) if c is not None)
         own, outwards = cutoff * goals.cutoff / 3, np.array([[-1.0], [1.0]])
         bounds = rule.emulators.warp(edges).clip(-_FAR, _FAR)
         slopes = [output.warp.slope(edges[:, j]) for j, output in enumerate(rule.emulators.outputs)]

@@ -124,7 +124,10 @@ class Outlook:
         # Points whose verdict is already safe say nothing about where to run.
         rows, weights = _by_importance(self.windows.terms(now, np.array(0.3)).loss, count, rng)
         objective = Misclassification(
-            self.windows, Prediction(*(part[rows] for part in now)), weights, self.correlations.group
+            self.windows,
+            Prediction(*(part[rows] for part in now)),
+            weights,
+            self.correlations.group,
         )
         beliefs = Beliefs(self.correlations, candidates, self.sample[rows], n + fixed)
         return search(beliefs, objective, n, fixed, 0 if nested else _ROUNDS)

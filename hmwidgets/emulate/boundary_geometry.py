@@ -31,7 +31,7 @@ class _Parallel(NamedTuple):
 
 
 def clash(places: Floats) -> tuple[int, int] | None:
-    """Return two boundaries that are neither perpendicular nor parallel, which has no closed form."""
+    """Return two boundaries that are neither perpendicular nor parallel: no formula joins them."""
     fixed = np.isfinite(places).astype(int)
     shared, sizes = fixed @ fixed.T, fixed.sum(axis=1)
     pairs = np.argwhere((shared > 0) & (shared < np.minimum.outer(sizes, sizes)))
