@@ -69,6 +69,17 @@ def _by_importance(size: Floats, count: int, rng: np.random.Generator) -> tuple[
     return rows, 1 / (chance[rows] * len(size))
 
 
+def _most_telling(chances: Floats) -> Ints:
+    """Choose outputs in turn by how much they lower each point's least chance of a match."""
+    least, chosen = np.ones((len(chances), 1)), list[int]()
+    for _ in range(MOST_OUTPUTS):
+        after = np.minimum(least, chances).mean(axis=0)
+        after[chosen] = np.inf
+        chosen.append(int(after.argmin()))
+        least = np.minimum(least, chances[:, chosen[-1:]])
+    return np.sort(chosen)
+
+
 @dataclass(frozen=True)
 class Outlook:
     """Emulators, their rule, and a uniform ``sample`` of the region in random order."""
@@ -79,11 +90,10 @@ class Outlook:
 
     @classmethod
     def of(cls, rule: Rule, sample: Floats) -> "Outlook":
-        """Take the rule's outputs: at most ``MOST_OUTPUTS``, those least likely to match."""
+        """Take the rule's outputs: at most ``MOST_OUTPUTS``, those that tell most."""
         emulators, windows = rule.emulators, Windows.of(rule)
         if len(emulators.outputs) > MOST_OUTPUTS:
-            chance = windows.matching(emulators.latent(sample[:POINTS])).mean(axis=0)
-            telling = np.sort(np.argsort(chance)[:MOST_OUTPUTS])
+            telling = _most_telling(windows.matching(emulators.latent(sample[:POINTS])))
             emulators, windows = emulators.select(telling), windows.select(telling)
         return cls(emulators, windows, sample)
 

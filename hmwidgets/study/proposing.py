@@ -11,7 +11,7 @@ from hmwidgets.match.sampler import draw
 from hmwidgets.study.wave import Wave
 
 _BY_VARIANCE = ("max-variance", "v-optimal", "d-optimal")
-METHODS = ("space-filling", "random", "optimal", "mixed", *_BY_VARIANCE)
+METHODS = ("space-filling", "random", "optimal", *_BY_VARIANCE)
 DEFAULT_METHOD = "space-filling"
 
 
@@ -77,11 +77,6 @@ def propose(
     if method == "space-filling" or not waves[-1].record.used:
         candidates = fresh_points(waves, candidates_needed(n, d), rng)
         return candidates[spread_out(candidates, n, existing[-3000:])]
-    fresh, even = fresh_points(waves, candidates_for(n), rng), none
-    if method == "mixed":
-        rows = spread_out(fresh[: candidates_needed(n // 2, d)], n // 2, existing[-3000:])
-        method, even, fresh = "optimal", fresh[rows], np.delete(fresh, rows, axis=0)
-    fixed = np.concatenate([none if held is None else held[-MOST_RUNS:], even])
-    candidates = np.concatenate([fixed, fresh])
-    rows = outlook_of(waves[-1], rng).choose(method, candidates, n - len(even), len(fixed), rng)
-    return np.concatenate([even, candidates[rows]])
+    fixed = none if held is None else held[-MOST_RUNS:]
+    candidates = np.concatenate([fixed, fresh_points(waves, candidates_for(n), rng)])
+    return candidates[outlook_of(waves[-1], rng).choose(method, candidates, n, len(fixed), rng)]
