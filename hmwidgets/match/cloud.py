@@ -5,6 +5,7 @@ region is. So the same points serve when a judgement is tightened and when it is
 """
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -12,11 +13,8 @@ from hmwidgets.arrays import Floats, Ints
 from hmwidgets.emulate.emulator_set import EmulatorSet
 from hmwidgets.emulate.protocol import Prediction
 from hmwidgets.match.sampler import Shell
-from hmwidgets.threads import thread_map
 
-_PILOT_PER_SHELL = 160
-_PILOT_IN_REGION = 640
-_BLOCK_NUMBERS = 65_536
+_BLOCK_NUMBERS = 49_152
 
 
 class _Memo:
@@ -33,7 +31,12 @@ class _Memo:
         return self
 
     def take(self, rows: Ints, columns: Ints | None = None) -> Prediction:
-        parts = (part.take(rows, axis=0) for part in (self.mean, self.variance))
+        """Return ascending rows. Where none is skipped, they are not copied."""
+        run = len(rows) > 0 and rows[-1] - rows[0] + 1 == len(rows)
+        parts = (
+            part[rows[0] : rows[-1] + 1] if run else part.take(rows, axis=0)
+            for part in (self.mean, self.variance)
+        )
         if columns is None or len(columns) == self.mean.shape[1]:
             return Prediction(*parts)
         return Prediction(*(part.take(columns, axis=1) for part in parts))
@@ -43,7 +46,7 @@ class Cloud:
     """Points, the share of the box that each stands for, and how many waves each one passed.
 
     ``shells[k]`` covers what wave k removed, and the last entry the region that is left.
-    ``emulators[k]`` are wave k's. The pilot is a small part of the cloud with weights of its own.
+    ``emulators[k]`` are wave k's.
     """
 
     def __init__(self, shells: Sequence[Sequence[Shell]], emulators: Sequence[EmulatorSet]) -> None:
@@ -54,13 +57,24 @@ class Cloud:
         self.points = np.concatenate([shell.points for _, shell in strata])
         self.weights, self.level = np.repeat(volumes / sizes, sizes), np.repeat(levels, sizes)
         self.waves = len(emulators)
-
-        wanted = np.where(levels == self.waves, _PILOT_IN_REGION, _PILOT_PER_SHELL)
-        counts, starts = np.minimum(sizes, wanted), np.cumsum(sizes) - sizes
-        picks = zip(starts, sizes, counts, strict=True)
-        self.pilot = np.concatenate([start + np.arange(n) * size // n for start, size, n in picks])
-        self.pilot_weights = np.repeat(volumes / counts, counts)
         self._memos = [self._remember(wave) for wave in emulators]
+
+    def rows_at(self, level: int) -> Ints:
+        """Return the rows of the points that passed exactly this many waves."""
+        return np.arange(*np.searchsorted(self.level, [level, level + 1]))
+
+    @cached_property
+    def _squares(self) -> Floats:
+        return self.points**2
+
+    def variances(self, rows: Ints) -> Floats:
+        """Return each coordinate's weighted variance over some rows, without copying them."""
+        if len(rows) == 0:
+            return np.full(self.points.shape[1], np.nan)
+        shares, first = np.zeros(len(self.points)), rows[0]
+        shares[rows] = self.weights[rows]
+        shares = shares[first:] / shares.sum()
+        return np.maximum(shares @ self._squares[first:] - (shares @ self.points[first:]) ** 2, 0)
 
     def _remember(self, emulators: EmulatorSet) -> tuple[_Memo, _Memo]:
         points = self.points
@@ -77,12 +91,12 @@ class Cloud:
         *,
         in_units: bool = False,
     ) -> Floats:
-        """Return ``use`` of one wave's predictions, latent or in units, for ascending columns."""
+        """Return ``use`` of one wave's predictions, latent or in units, for ascending indices."""
         memo, size = self._memos[wave][in_units].fill(rows), _BLOCK_NUMBERS // len(columns) + 1
-        if len(rows) <= 4 * size:
+        if len(rows) <= 2 * size:
             return use(memo.take(rows, columns))
         blocks = [rows[start : start + size] for start in range(0, len(rows), size)]
-        return np.concatenate(thread_map(lambda block: use(memo.take(block, columns)), blocks))
+        return np.concatenate([use(memo.take(block, columns)) for block in blocks])
 
 
 def effective_size(weights: Floats) -> float:

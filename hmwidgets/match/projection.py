@@ -1,49 +1,76 @@
-"""Project weighted points onto every pair of coordinates."""
+"""Project points onto every pair of some of their coordinates."""
+
+from dataclasses import dataclass
 
 import numpy as np
 from numba import njit
 
 from hmwidgets.arrays import Floats, Ints
 
+_BLOCK = 4096
 
-@njit(cache=True, nogil=True)
-def _project(x: Floats, values: Floats, grids: Floats, lowest: bool) -> None:
-    n, bins = grids.shape[0], grids.shape[2]
-    cell = np.empty(n, np.intp)
-    for point in range(len(x)):
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _project(
+    x: Floats, rows: Ints, values: Floats, frame: Floats, bins: int, lowest: bool, cells: Floats
+) -> None:
+    """Fill the panels of the lower triangle in turn. Each has a last bin for points outside."""
+    n, side = len(frame), np.uint32(bins + 1)
+    columns, lower, width = frame[:, 0].astype(np.intp), frame[:, 1], frame[:, 2] - frame[:, 1]
+    bin_of = np.empty((n, _BLOCK), np.uint32)
+    for start in range(0, len(rows), _BLOCK):
+        block = values[start : start + _BLOCK]
+        for k in range(len(block)):
+            for i in range(n):
+                at = (x[rows[start + k], columns[i]] - lower[i]) / width[i]
+                bin_of[i, k] = min(int(at * bins), bins - 1) if 0 <= at <= 1 else bins
+        # One panel at a time, so that its cells stay in the processor's nearest cache.
         for i in range(n):
-            cell[i] = min(int(x[point, i] * bins), bins - 1) if 0 <= x[point, i] <= 1 else -1
-        value = values[point]
-        for i in range(n):
-            if cell[i] >= 0:
-                for j in range(i + 1):
-                    if cell[j] >= 0:
-                        held = grids[i, j, cell[i], cell[j]]
-                        grids[i, j, cell[i], cell[j]] = min(held, value) if lowest else held + value
+            for j in range(i + 1):
+                panel, up, across = cells[i * (i + 1) // 2 + j], bin_of[i], bin_of[j]
+                for k in range(len(block)):
+                    cell = up[k] * side + across[k]
+                    panel[cell] = min(panel[cell], block[k]) if lowest else panel[cell] + block[k]
 
 
-def _grids(x: Floats, values: Floats, bins: int, lowest: bool) -> Floats:
-    n = x.shape[1]
-    grids = np.full((n, n, bins, bins), np.inf if lowest else 0.0)
-    _project(np.ascontiguousarray(x, float), np.ascontiguousarray(values, float), grids, lowest)
-    i, j = np.triu_indices(n, 1)
-    grids[i, j] = grids[j, i].transpose(0, 2, 1)
-    return grids
+@dataclass(frozen=True)
+class Frame:
+    """Some columns, each cut into ``bins`` between its limits.
 
+    In a projection, [i, j, a, b] is bin a of the i-th column and bin b of the j-th. ``values``
+    belong to the ``rows`` of x, or to all of them.
+    """
 
-def pair_sums(x: Floats, weights: Floats, bins: int) -> Floats:
-    """Return the weight in each cell: [i, j, a, b] is bin a of x_i and bin b of x_j, on [0, 1]."""
-    return _grids(x, weights, bins, False)
+    columns: Ints
+    lower: Floats
+    upper: Floats
+    bins: int
 
+    def _grids(self, x: Floats, values: Floats, rows: Ints | None, lowest: bool) -> Floats:
+        n, bins = len(self.columns), self.bins
+        i, j = np.tril_indices(n)
+        panels = np.full((len(i), bins + 1, bins + 1), np.inf if lowest else 0.0)
+        x, values = (np.require(part, float, "CW") for part in (x, values))
+        rows = np.arange(len(x)) if rows is None else rows
+        frame = np.ascontiguousarray(np.column_stack([self.columns, self.lower, self.upper]), float)
+        _project(x, rows, values, frame, bins, lowest, panels.reshape(len(i), -1))
+        grids = np.empty((n, n, bins, bins))
+        grids[j, i], grids[i, j] = panels[:, :bins, :bins].mT, panels[:, :bins, :bins]
+        return grids
 
-def pair_minima(x: Floats, values: Floats, bins: int) -> Floats:
-    """Return the least value in each cell, laid out as by ``pair_sums``; NaN where there is none."""
-    grids = _grids(x, values, bins, True)
-    return np.where(grids == np.inf, np.nan, grids)
+    def sums(self, x: Floats, values: Floats, rows: Ints | None = None) -> Floats:
+        """Return the sum of the values in each cell."""
+        return self._grids(x, values, rows, False)
+
+    def minima(self, x: Floats, values: Floats, rows: Ints | None = None) -> Floats:
+        """Return the least value in each cell, or NaN where there is none."""
+        grids = self._grids(x, values, rows, True)
+        grids[grids == np.inf] = np.nan
+        return grids
 
 
 def marginals(sums: Floats) -> Floats:
-    """Return each coordinate's own histogram, from ``pair_sums``."""
+    """Return each column's own histogram, from ``Frame.sums``."""
     return np.einsum("iiaa->ia", sums)
 
 

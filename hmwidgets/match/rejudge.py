@@ -1,23 +1,26 @@
 """Which points of a cloud are plausible under other judgements than those that the waves had.
 
-A point of the region is judged again by the last wave, whose emulators know it best. A point that
-was ruled out comes back if the wave that cut it, and every later wave, would now keep it.
+The last wave's emulators are the best, so that wave judges every point again. So does an earlier
+one that cut on an output which no later wave did. These waves *stand*. A point that was ruled out
+comes back only if they keep it, and so does the wave that cut it, which was trained where it lies.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
-from hmwidgets.arrays import Floats, Ints, Mask
+from hmwidgets.arrays import Floats, Ints
 from hmwidgets.match.budget import affordable
 from hmwidgets.match.cloud import Cloud
 from hmwidgets.match.cutting import HOPELESS
-from hmwidgets.match.rules import Joint, Textbook
+from hmwidgets.match.projection import spread_rows
+from hmwidgets.match.rules import Joint, Multivariate, Textbook
 
 _FAR_SCORE = 1e6
 _UNCUT_SHARE = 0.99
+_STANDING_POINTS = 4000
+_VETO_POINTS = 500
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,10 @@ class Judge:
     names: list[str]
     budget: float
     spent: float
+
+    @property
+    def joint(self) -> bool:
+        return isinstance(self.rule, Joint) and len(self.columns) > 0
 
     def may_remove(self, other: "Judge") -> bool:
         """Return whether this judge could rule out a point that ``other`` keeps."""
@@ -42,6 +49,10 @@ class Judge:
             return True
         if (mine.goals.value != goals.value).any() or (mine.goals.side != goals.side).any():
             return True
+        if isinstance(mine, Multivariate) and isinstance(theirs, Multivariate):
+            # With correlated errors, a change in either direction can move a point either way.
+            alike = self.names == other.names and mine.cutoffs == theirs.cutoffs
+            return not (alike and np.array_equal(mine.goals.sd, goals.sd))
         if isinstance(mine, Textbook) and isinstance(theirs, Textbook):
             pairs = zip(mine.cutoffs, theirs.cutoffs, strict=True)
             lower = any((own or np.inf) < (given or np.inf) for own, given in pairs)
@@ -57,26 +68,12 @@ class Judge:
         return cloud.map(self.rule.scores, wave, rows, self.columns)
 
     def threshold(self, scores: Floats, weights: Floats) -> float:
-        """Return the highest score to keep, given the scores of a sample of the region before."""
-        if isinstance(self.rule, Textbook) or len(self.columns) == 0:
-            return 1.0
+        """Return the joint rule's threshold, given scores over the region before the wave."""
         if len(scores) == 0:
             return np.inf
-        # One hopeless point of no weight gives a threshold even where no real point is worth cutting.
+        # A hopeless point of no weight gives a threshold even where no real one is worth cutting.
         scores, weights = np.append(scores, scores.max() + _FAR_SCORE), np.append(weights, 0.0)
         return affordable(scores, weights, self.budget, self.spent)[0]
-
-
-class _Change(NamedTuple):
-    """What new judgements may do in one wave."""
-
-    removes: bool
-    readmits: bool
-
-    def open_to(self, level: Ints, wave: int) -> tuple[Mask, Mask]:
-        """Return which points may pass this wave, and which of those it must look at."""
-        possible = (level != wave) | self.readmits
-        return possible, possible & ((level <= wave) | self.removes)
 
 
 class Rejudging:
@@ -84,57 +81,57 @@ class Rejudging:
 
     def __init__(self, cloud: Cloud, judges: Sequence[Judge], thresholds: Sequence[float]) -> None:
         self.cloud, self.judges, self._stored = cloud, judges, thresholds
-        self._offsets: dict[int, float] = {}
+        self._anchors: dict[tuple[int, int], tuple[Ints, Floats, float]] = {}
 
-    def _offset(self, wave: int) -> float:
-        """Return how far a joint cut's real threshold lies above the one that the pilot gives it.
+    def _anchor(self, wave: int, size: int) -> tuple[Ints, Floats, float]:
+        """Return rows and weights that sample the region before a wave, and an offset.
 
-        The real one knew of more points, of matching runs and of the emulators' vagueness.
+        That is how far a joint cut's real threshold lies above the one that they give it. The real
+        one knew of matching runs, and of the emulators' vagueness.
         """
-        cloud, judge, stored = self.cloud, self.judges[wave], self._stored[wave]
-        if not isinstance(judge.rule, Joint) or len(judge.columns) == 0 or stored == -np.inf:
-            return 0.0
-        if wave not in self._offsets:
-            inside = cloud.level[cloud.pilot] >= wave
-            scores = judge.scores(cloud, wave, cloud.pilot[inside])
-            weights = cloud.pilot_weights[inside]
-            planned = judge.threshold(scores, weights)
-            if stored == np.inf:
-                edge = np.quantile(scores, _UNCUT_SHARE, weights=weights, method="inverted_cdf")
-                stored = max(planned, edge)
-            self._offsets[wave] = stored - planned
-        return self._offsets[wave]
-
-    def _changes(self, judges: Sequence[Judge]) -> list[_Change]:
-        changes, covered = [], set[str]()
-        for wave in reversed(range(len(judges))):
-            new, old = judges[wave], self.judges[wave]
-            # An earlier wave keeps its say over the region only for outputs that no later one cut on.
-            stands = not set(new.names) <= covered
-            if self._stored[wave] < np.inf:
-                covered |= set(new.names)
-            changes.append(_Change(stands and new.may_remove(old), old.may_remove(new)))
-        return changes[::-1]
-
-    def _thresholds(self, judges: Sequence[Judge], changes: list[_Change]) -> list[float]:
-        """Replay the waves on the pilot, so that each budget is spent on the region before it."""
-        cloud, thresholds = self.cloud, list(self._stored)
-        rows, weights, loosened = cloud.pilot, cloud.pilot_weights, False
-        for wave, (judge, change) in enumerate(zip(judges, changes, strict=True)):
-            passes, looked_at = change.open_to(cloud.level[rows], wave)
-            joint = isinstance(judge.rule, Joint)
-            loosened |= change.readmits
-            if loosened or change.removes:
+        if (wave, size) not in self._anchors:
+            cloud, judge, stored = self.cloud, self.judges[wave], self._stored[wave]
+            rows = np.flatnonzero(cloud.level >= wave)
+            weights, offset = cloud.weights[rows], 0.0
+            if len(rows) > size:
+                picked, counts = np.unique(spread_rows(weights, size), return_counts=True)
+                rows, weights = rows[picked], counts.astype(float)
+            if judge.joint and stored > -np.inf and len(rows):
                 scores = judge.scores(cloud, wave, rows)
-                thresholds[wave] = judge.threshold(scores, weights) + joint * self._offset(wave)
-                passes &= ~looked_at | (scores <= thresholds[wave])
-            rows, weights = rows[passes], weights[passes]
-        return thresholds
+                planned = judge.threshold(scores, weights)
+                edge = np.quantile(scores, _UNCUT_SHARE, weights=weights, method="inverted_cdf")
+                offset = (stored if stored < np.inf else max(planned, edge)) - planned
+            self._anchors[wave, size] = rows, weights, offset
+        return self._anchors[wave, size]
+
+    def _threshold(self, judge: Judge, wave: int, size: int) -> float:
+        """Spend the budget again, on the region that the wave's emulators were trained on."""
+        if not judge.joint:
+            return 1.0
+        rows, weights, offset = self._anchor(wave, size)
+        return judge.threshold(judge.scores(self.cloud, wave, rows), weights) + offset
+
+    def standing(self, judges: Sequence[Judge]) -> list[int]:
+        """Return the waves that have the last word on some output."""
+        waves, covered = [], set[str]()
+        for wave in reversed(range(len(judges))):
+            if not set(judges[wave].names) <= covered:
+                waves.append(wave)
+            if self._stored[wave] < np.inf:
+                covered |= set(judges[wave].names)
+        return waves[::-1]
+
+    def _veto(self, judge: Judge, wave: int) -> float:
+        """Return the threshold of a wave that does not stand. It is never stricter than it was."""
+        old, stored = self.judges[wave], self._stored[wave]
+        if not (judge.joint and old.joint):
+            return self._threshold(judge, wave, _VETO_POINTS)
+        if judge.budget == old.budget and not judge.may_remove(old):
+            return stored
+        return max(self._threshold(judge, wave, _VETO_POINTS), stored)
 
     def _hopeless(self, judge: Judge, wave: int, rows: Ints) -> bool:
         """The budget is relative, so the joint rule needs this test to say that nothing matches."""
-        if not isinstance(judge.rule, Joint) or len(judge.columns) == 0:
-            return False
         for some in (rows[:: len(rows) // 200 + 1], rows):
             blame = self.cloud.map(judge.rule.blame, wave, some, judge.columns)
             if (blame.max(axis=1) <= HOPELESS).any():
@@ -142,17 +139,25 @@ class Rejudging:
         return True
 
     def judge(self, judges: Sequence[Judge]) -> tuple[Ints, list[float]]:
-        """Return the rows of the points that are plausible now, and each wave's threshold."""
-        cloud, changes = self.cloud, self._changes(judges)
-        thresholds = self._thresholds(judges, changes)
-        rows = np.flatnonzero(np.array([*(c.readmits for c in changes), True])[cloud.level])
-        # The last wave is the most selective, so the others see few points.
-        for wave in reversed(range(len(judges))):
-            passes, looked_at = changes[wave].open_to(cloud.level[rows], wave)
-            scores = judges[wave].scores(cloud, wave, rows[looked_at])
-            passes[looked_at] = scores <= thresholds[wave]
-            rows = rows[passes]
-            doubtful = changes[wave].removes or self._stored[wave] == -np.inf
-            if doubtful and len(rows) and self._hopeless(judges[wave], wave, rows):
-                rows = rows[:0]
-        return rows, thresholds
+        """Return the rows of the points that are plausible now, and each wave's threshold.
+
+        Loosening never removes a point, and tightening never brings one back.
+        """
+        cloud, thresholds, standing = self.cloud, list(self._stored), self.standing(judges)
+        readmits = [old.may_remove(new) for old, new in zip(self.judges, judges, strict=True)]
+        kept = np.array([*readmits, True])[cloud.level]
+        for wave, judge in enumerate(judges):
+            if readmits[wave] and wave not in standing:
+                thresholds[wave], rows = self._veto(judge, wave), cloud.rows_at(wave)
+                kept[rows] = judge.scores(cloud, wave, rows) <= thresholds[wave]
+        for wave in standing:
+            judge = judges[wave]
+            removes = judge.may_remove(self.judges[wave])
+            if not (removes or any(readmits[: wave + 1])):
+                continue
+            thresholds[wave] = self._threshold(judge, wave, _STANDING_POINTS)
+            rows = np.flatnonzero(kept if removes else kept & (cloud.level <= wave))
+            kept[rows] = judge.scores(cloud, wave, rows) <= thresholds[wave]
+            if judge.joint and (removes or self._stored[wave] == -np.inf) and kept.any():
+                kept &= not self._hopeless(judge, wave, np.flatnonzero(kept))
+        return np.flatnonzero(kept), thresholds

@@ -79,7 +79,7 @@ PLOTS = {
     "measures": Entry(
         "Resolution measures",
         "Three summaries of what is known of a set of inputs: 0 is nothing and 1 everything. "
-        "Measured against the whole box, the mean and the trace agree.",
+        "From the whole box, the mean and the trace agree.",
         learnt.resolution_measures,
         learning.measures_plot,
     ),

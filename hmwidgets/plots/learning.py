@@ -35,7 +35,7 @@ class ResolutionBars:
         plot.ygrid.visible = False
         self._source = source = ColumnDataSource(self._data(table), name="resolved", syncable=False)
         bars = plot.hbar("y", 0.66, "resolution", source=source, color=style.BLUE)
-        own = plot.rect("original", "y", 0, 0.9, source=source, color=style.ORANGE, line_width=3)
+        own = plot.scatter("original", "y", source=source, color=style.ORANGE, size=8)
         style.add_legend(plot, {"Now": [bars], "Study": [own]}, below=True)
         fields = {"Input": "@name", "Now": "@resolution{0.0%}", "Study": "@original{0.0%}"}
         style.add_hover(plot, [bars], fields)
@@ -44,6 +44,10 @@ class ResolutionBars:
     def _data(table: pd.DataFrame) -> dict[str, Any]:
         columns = {str(name): table[name].to_numpy() for name in table}
         return columns | {"name": list(table.index), "y": np.arange(len(table))}
+
+    def fits(self, table: pd.DataFrame) -> bool:
+        """Return whether ``update`` can show these numbers."""
+        return list(table.index) == list(self._source.data["name"])
 
     def update(self, table: pd.DataFrame) -> None:
         """Show new numbers for the same inputs."""
@@ -59,8 +63,8 @@ def variance_plot(spread: pd.DataFrame, **options: Any) -> figure:
     """Draw the variances of ``input_spread`` (Figures 4.17 and 4.18)."""
     table = spread.pivot_table("variance", "input", "stage", sort=False)
     title, label = "Variance left in each input", "Share of the variance over the whole range"
-    plot = charts.dots_by_stage(table, title, label, **options)
-    plot.y_range.start = 0
+    top = 0.05 + max([1.0, *spread["variance"]])
+    plot = charts.dots_by_stage(table, title, label, y_range=(-0.03, top), **options)
     return plot if len(spread) else style.say_empty(plot, charts.NO_REGION)
 
 

@@ -23,8 +23,8 @@ _DESCRIBE = """
 const {names, values} = axes.data, n = names.length, {x, y} = special_vars
 const column = Math.min(Math.floor(x), n - 1), up = Math.min(Math.floor(y), n - 1), row = n - 1 - up
 const round = (v) => typeof v == "number" ? `${+v.toPrecision(4)}` : v
-const at = (k, place) =>
-  `${names[k]} = ${round(values[k][Math.round(Math.min(place / fill, 1) * (values[k].length - 1))])}`
+const step = (place) => Math.round(Math.min(place / fill, 1) * (values[0].length - 1))
+const at = (k, place) => `${names[k]} = ${round(values[k][step(place)])}`
 if (format == "x") return at(column, x - column)
 if (format == "y") return row == column ? "" : at(row, y - up)
 if (row == column) return "Histogram over the region"
@@ -83,7 +83,7 @@ def _key(layer: Layer, mapper: models.LinearColorMapper, where: str) -> models.C
 
 
 class Mosaic:
-    """A pairs plot that can be given new numbers, if they have the same shape and layers."""
+    """A pairs plot that can be given new numbers, for the same inputs and layers."""
 
     def __init__(self, pairs: Pairs, **options: Any) -> None:
         n, gap = len(pairs.axes), (1 - FILL) / 3
@@ -173,6 +173,15 @@ class Mosaic:
                 renderers=[renderer], tooltips=tips, formatters=formatters, visible=False
             )
         )
+
+    def fits(self, pairs: Pairs) -> bool:
+        """Return whether ``update`` can show these numbers."""
+
+        def outline(each: Pairs) -> list[Any]:
+            layers = [(layer.title, layer.classes) for layer in (each.below, each.above)]
+            return [[axis.name for axis in each.axes], layers]
+
+        return pairs.boxes is None and outline(pairs) == outline(self.pairs)
 
     def update(self, pairs: Pairs) -> None:
         """Show new numbers."""

@@ -97,7 +97,9 @@ def split_plot(quantiles: pd.DataFrame, bars: pd.DataFrame, **options: Any) -> f
             items[group] = [
                 plot.segment("x", "at_lowest", "x", "at_highest", source=source, color=colour),
                 plot.vbar("x", width, "at_upper", "at_lower", source=source, color=colour),
-                plot.rect("x", "at_median", width, 0, source=source, line_color=style.INK),
+                plot.scatter(
+                    "x", "at_median", source=source, color=colour, line_color="white", size=7
+                ),
             ]
             fields = {"Output": "@output", "Median": "@median", "95%": "@lowest to @highest"}
             style.add_hover(plot, items[group][1:2], fields)
@@ -136,7 +138,7 @@ def held_out_plot(table: pd.DataFrame, **options: Any) -> figure:
         ("Outside it", table[~inside], style.RED, "triangle"),
     ):
         source = ColumnDataSource(own.to_dict("list"), name=label)
-        items[f"{label} ({len(own)})"] = [
+        items[f"{label}: {len(own)}"] = [
             plot.scatter("run", "predicted", source=source, color=colour, marker=marker, size=6),
             plot.segment("run", "lower", "run", "upper", source=source, color=colour, alpha=0.3),
         ]

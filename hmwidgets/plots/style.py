@@ -5,7 +5,16 @@ from typing import Any
 
 import numpy as np
 from bokeh import palettes
-from bokeh.models import ColorBar, FixedTicker, HoverTool, Label, Legend, PlainText
+from bokeh.models import (
+    ColorBar,
+    CustomJSTickFormatter,
+    FixedTicker,
+    HoverTool,
+    Label,
+    Legend,
+    LogAxis,
+    PlainText,
+)
 from bokeh.plotting import figure
 
 INK, MUTED, FAINT, PAPER = "#1f2933", "#616e7c", "#dfe3e8", "#f5f7fa"
@@ -13,12 +22,18 @@ BLUE, ORANGE, GREEN = "#0072b2", "#e69f00", "#009e73"
 RED, PURPLE, SKY = "#d55e00", "#cc79a7", "#56b4e9"
 DISTINCT = (BLUE, ORANGE, GREEN, PURPLE, SKY, RED, INK)
 """Okabe and Ito's colours, for things that have no order."""
-AMOUNT = tuple(reversed(palettes.Viridis256))
+AMOUNT = palettes.interp_palette(("#dcefc3", "#7fcdbb", "#2b9cc0", "#225ea8", "#081d58"), 64)
 """From little to much."""
-DIVERGING = palettes.interp_palette(("#08306b", BLUE, "#cfe6f5", "#fde3bb", RED, "#7f2704"), 12)
+DIVERGING = (
+    *palettes.interp_palette(("#08306b", BLUE, "#8fc3e3"), 6),
+    *palettes.interp_palette(("#f6b04e", "#fde3bb", "#f3efe8"), 6),
+)
+"""Blue below the middle, and from orange to almost nothing above it."""
 TWO_SIDED = palettes.interp_palette((BLUE, "#d9d9d9", ORANGE), 11)
 FONT = "system-ui, -apple-system, 'Segoe UI', Roboto, Helvetica, Arial, sans-serif"
 _LONGEST_LABEL = 22
+_LOG_LABEL = """const round = +tick.toPrecision(6)
+return round < 1e-3 || round >= 1e5 ? round.toExponential() : `${round}`"""
 
 
 def ordered(count: int) -> list[str]:
@@ -51,6 +66,9 @@ def new_figure(title: str = "", x_label: str = "", y_label: str = "", **options:
         for axis in axes:
             axis.axis_label = PlainText(label) if label else None
             style_axis(axis)
+    for axis in (*plot.xaxis, *plot.yaxis):
+        if isinstance(axis, LogAxis):
+            axis.formatter = CustomJSTickFormatter(code=_LOG_LABEL)
     plot.grid.grid_line_color, plot.grid.grid_line_alpha = FAINT, 0.6
     return plot
 
@@ -127,6 +145,7 @@ def colour_bar(mapper: Any, title: str) -> ColorBar:
         major_tick_line_color=None,
         width=10,
         padding=6,
+        title_standoff=6,
     )
 
 

@@ -12,11 +12,12 @@ from hmwidgets.arrays import Floats
 from hmwidgets.emulate import diagnostics
 from hmwidgets.errors import require_count
 from hmwidgets.match.cloud import Cloud
+from hmwidgets.match.region import contains
 from hmwidgets.match.rejudge import Judge, Rejudging
 from hmwidgets.match.rules import Joint, Textbook
 from hmwidgets.match.sampler import Shell, draw
 from hmwidgets.problem.targets import Targets
-from hmwidgets.study.closing import _usable
+from hmwidgets.study.closing import usable_outputs
 from hmwidgets.study.judgements import Judgements
 from hmwidgets.study.study import Study
 from hmwidgets.study.wave import Wave, make_rule, positions
@@ -24,6 +25,8 @@ from hmwidgets.study.wave import Wave, make_rule, positions
 MOST_POINTS = 1_000_000
 _MOST_NUMBERS = 3_500_000
 _FEWEST_POINTS = 4000
+_ENOUGH_IN_REGION = 12_000
+_BORROWING_WORK = 5e9
 _ERROR_OF_EXACT_TARGET = 0.02
 
 Result = TypeVar("Result")
@@ -68,7 +71,7 @@ class Survey:
 
     @cached_property
     def error_units(self) -> Floats:
-        """Each target's total sd. One that has none is given a small part of its output's spread."""
+        """Each target's total sd or, if it has none, a small part of its output's spread."""
         last = self.waves[-1]
         outputs = zip(last.record.outputs, last.arrays.emulators.outputs, strict=True)
         spread = {name: output.seen[2] for name, output in outputs}
@@ -106,7 +109,7 @@ class Survey:
         if counted != self.counted_in(wave) or judgements.rule != wave.judgements.rule:
             parts = [item.name for item in fields(diagnostics.Check)]
             checks = [diagnostics.Check(*(c[part] for part in parts)) for c in wave.record.checks]
-            used = _usable(
+            used = usable_outputs(
                 counted, dict(zip(wave.record.outputs, checks, strict=True)), judgements
             )[0]
         return (
@@ -134,9 +137,8 @@ class Survey:
         return Judge(rule, columns, used, judgements.budget, spent)
 
     def _shells(self, waves: list[Wave]) -> list[list[Shell]]:
-        population = waves[-1].arrays.population
-        region = Shell(population.points, waves[-1].volume.value)
-        shells = [*(wave.arrays.shells for wave in waves), [region]]
+        population, region = waves[-1].arrays.population, _region(waves)
+        shells = [*(_within_barriers(waves[k:]) for k in range(len(waves))), [region]]
         saved = sum(len(shell.points) for own in shells for shell in own)
         affordable = max(_MOST_NUMBERS // len(self.targets.names), _FEWEST_POINTS)
         wanted = self.points or min(saved, affordable)
@@ -151,12 +153,34 @@ class Survey:
     def _rejudging(self, waves: list[Wave]) -> Rejudging:
         cloud = Cloud(self._shells(waves), [w.emulators_of(self.emulated(w)) for w in waves])
         judges = [self.judge(wave, self.targets, self.counted_in(wave), {}) for wave in waves]
-        return Rejudging(cloud, judges, [wave.cut.threshold for wave in waves])
+        return Rejudging(cloud, judges, [float(wave.record.threshold) for wave in waves])
 
     def rejudging(self, number: int) -> Rejudging:
         """Return the cloud of the waves up to this one, with their judges."""
         waves = self.cutting_waves(number)
         return self.remember(("cloud", len(waves)), lambda: self._rejudging(waves))
+
+
+def _region(waves: list[Wave]) -> Shell:
+    """Return the last sample. If it is small, add what is left of those before it, where cheap."""
+    parts, work = [waves[-1].arrays.population.points], 0.0
+    for k in reversed(range(len(waves) - 1)) if len(parts[0]) else ():
+        points, later = waves[k].arrays.population.points, [w.cut for w in waves[k + 1 :]]
+        work += len(points) * sum(cut.cost for cut in later)
+        if sum(map(len, parts)) >= _ENOUGH_IN_REGION or work > _BORROWING_WORK:
+            break
+        points = points[~np.isin(points[:, 0], np.concatenate(parts)[:, 0])]
+        parts.append(points[contains(later, points)])
+    return Shell(np.concatenate(parts), waves[-1].volume.value)
+
+
+def _within_barriers(waves: list[Wave]) -> list[Shell]:
+    """Return the first wave's shells, less what later ones rule out whatever the judgements."""
+    barriers, shells = [cut for wave in waves[1:] for cut in wave.barriers.values()], []
+    for points, volume in waves[0].arrays.shells:
+        inside = contains(barriers, points)
+        shells.append(Shell(points[inside], volume * inside.mean()))
+    return shells
 
 
 def _thinned(shell: Shell, share: float) -> Shell:

@@ -72,6 +72,12 @@ class View:
         return self.survey.waves[self.number - 1]
 
     @property
+    def changed(self) -> bool:
+        """Whether any wave would judge otherwise than it did."""
+        pairs = zip(self.judges, self.original.judges, strict=True)
+        return any(new.may_remove(old) or old.may_remove(new) for new, old in pairs)
+
+    @property
     def cloud(self) -> Cloud:
         return self.survey.rejudging(self.number).cloud
 
@@ -129,6 +135,12 @@ class View:
     def weights(self) -> Floats:
         """The share of the input box that each plausible point stands for."""
         return self.cloud.weights[self.rows]
+
+    @cached_property
+    def resolved(self) -> Floats:
+        """The share of each input's variance over the box that is resolved; NaN if it is empty."""
+        after = np.diag(self.cloud.variances(self.rows))
+        return resolution.each_resolution(resolution.box_covariance(len(after)), after)
 
     @cached_property
     def covariance(self) -> Floats:
@@ -220,3 +232,10 @@ def adjusted(
         discrepancy_sd=np.hypot(targets.discrepancy_sd * discrepancy, extra),
         cutoff=targets.cutoff * cutoff,
     )
+
+
+def warm_up(view: View) -> None:
+    """Make the predictions that the first move of a slider would otherwise wait for."""
+    unit = view.survey.error_units
+    for targets in (adjusted(view.targets, cutoff=0.9), adjusted(view.targets, extra=10 * unit)):
+        _ = view.original.under(targets).rows

@@ -5,14 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from hmwidgets.errors import InputError, suggestion
-from hmwidgets.match import resolution
 from hmwidgets.study.view import View
 
 
 def inputs_by_constraint(view: View) -> list[str]:
     """Return all inputs, those whose variance the study has resolved most coming first."""
-    names, after = view.survey.inputs.names, view.original.covariance
-    resolved = resolution.each_resolution(resolution.box_covariance(len(names)), after)
+    names, resolved = view.survey.inputs.names, view.original.resolved
     return [names[j] for j in np.argsort(-np.nan_to_num(resolved), kind="stable")]
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from hmwidgets.arrays import Floats
-from hmwidgets.errors import InputError, require_choice
+from hmwidgets.errors import InputError, require_choice, require_count
 from hmwidgets.match import resolution
 from hmwidgets.match.rules import implausibility
 from hmwidgets.problem.inputs import MOST_INPUTS
@@ -39,10 +39,8 @@ def _among(view: View, matrix: Floats, names: list[str]) -> tuple[Floats, Floats
 def input_resolution(view: View, inputs: Sequence[str] | None = None) -> pd.DataFrame:
     """Return the share of each input's variance resolved, now and under the study's judgements."""
     names = _inputs(view, inputs)
-    now, own = (
-        resolution.each_resolution(*_among(view, each.covariance, names))
-        for each in (view, view.original)
-    )
+    columns = positions(names, view.survey.inputs.names)
+    now, own = view.resolved[columns], view.original.resolved[columns]
     return pd.DataFrame({"resolution": now, "original": own}, pd.Index(names, name="input"))
 
 
@@ -87,18 +85,26 @@ def input_spread(
 
 
 def resolution_measures(
-    view: View, inputs: Sequence[str] | None = None, *, by: str = "wave"
+    view: View, inputs: Sequence[str] | None = None, *, by: str = "wave", since: int = 0
 ) -> pd.DataFrame:
-    """Return the measures 4.6.25-27 of a set of inputs, by default of all, at each stage."""
+    """Return the measures 4.6.25-27 of a set of inputs, by default of all, at each stage.
+
+    Each is measured from the region after wave ``since``, or from the whole box if that is 0.
+    """
     names = view.survey.inputs.names if inputs is None else _inputs(view, inputs)
-    rows = {
-        stage: [
-            float(resolution.resolution(*_among(view, covariance, names), measure))
+    require_count("since", since, 0, view.number - 1)
+    stages, before = _stages(view, by), resolution.box_covariance(len(names))
+    if since and (start := view.survey.waves[since - 1]).volume.value:
+        before = _among(view, resolution.covariance(start.arrays.population.points), names)[1]
+        stages = dict(list(stages.items())[since * (by == "wave") :])
+    rows = [
+        [
+            float(resolution.resolution(before, _among(view, covariance, names)[1], measure))
             for measure in resolution.MEASURES
         ]
-        for stage, (_, covariance) in _stages(view, by).items()
-    }
-    return pd.DataFrame(list(rows.values()), list(rows), list(resolution.MEASURES))
+        for _, covariance in stages.values()
+    ]
+    return pd.DataFrame(rows, list(stages), list(resolution.MEASURES))
 
 
 def pair_resolution(view: View, inputs: Sequence[str] | None = None) -> pd.DataFrame:

@@ -7,8 +7,9 @@ import pandas as pd
 
 from hmwidgets.arrays import Floats
 from hmwidgets.emulate import diagnostics
+from hmwidgets.emulate.derived import unaimed
 from hmwidgets.errors import require_choice
-from hmwidgets.match.projection import marginals, pair_sums
+from hmwidgets.match.projection import Frame, marginals
 from hmwidgets.match.region import contains
 from hmwidgets.study.tables.axes import linear_axis
 from hmwidgets.study.tables.choosing import (
@@ -22,7 +23,7 @@ from hmwidgets.study.tables.pairs import (
     USUAL_PANELS,
     Layer,
     Pairs,
-    bins_for_points,
+    bins_for,
     class_layer,
     run_classes,
     shares,
@@ -91,14 +92,13 @@ def output_pairs(
         ends = np.quantile(means, [0.01, 0.99], axis=0)
         lower, upper = np.minimum(lower, ends[0]), np.maximum(upper, ends[1])
 
-    def place(table: pd.DataFrame) -> Floats:
-        return np.asarray((table.to_numpy(float) - lower) / (upper - lower))
-
-    y, bins = place(view.values(names)), bins_for_points(len(names))
-    sums = pair_sums(y, view.weights, bins)
-    part = pair_sums(y, view.weights * (meeting(view, condition) if condition else 0), bins)
+    bins, y = bins_for(4 * len(view.original.rows), len(names)), view.values(names).to_numpy()
+    frame = Frame(np.arange(len(names)), lower, upper, bins)
+    sums = frame.sums(y, view.weights)
+    part = frame.sums(y, view.weights * (meeting(view, condition) if condition else 0))
     density = np.where(sums > 0, sums / (view.weights.sum() or 1), np.nan)
-    runs = class_layer("Runs", place(view.runs[names]), *run_classes(view, by), bins)
+    runs = class_layer("Runs", frame, view.runs[names].to_numpy(float), *run_classes(view, by))
+    boxes = (bars[["lower", "upper"]].to_numpy().T - lower) / (upper - lower)
     return Pairs(
         [linear_axis(*triple) for triple in zip(names, lower, upper, strict=True)],
         runs,
@@ -106,7 +106,7 @@ def output_pairs(
         shares(marginals(sums)),
         np.zeros((len(names), bins)),
         shares(marginals(part), marginals(sums)),
-        place(bars[["lower", "upper"]].T).T.clip(0, 1),
+        boxes.T.clip(0, 1),
     )
 
 
@@ -151,7 +151,7 @@ def emulator_slice(view: View, output: str | None = None, along: str | None = No
     along = chosen("input", along, inputs_by_constraint(view), 1, 1)[0]
     x = np.tile(central_point(view), (_SLICE_POINTS, 1))
     x[:, positions([along], inputs.names)[0]] = np.linspace(0, 1, _SLICE_POINTS)
-    emulators = view.wave.emulators_of([name])
+    emulators = unaimed(view.wave.emulators_of([name]))
     latent, levels = emulators.latent(x), {"median": 0.5, "lower": _TAIL, "upper": 1 - _TAIL}
     columns = {label: emulators.quantile(latent, share)[:, 0] for label, share in levels.items()}
     earlier = [wave.cut for wave in view.survey.waves[: view.number - 1]]

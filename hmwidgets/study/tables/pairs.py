@@ -1,7 +1,7 @@
 """The region projected onto each pair of inputs (Jackson 2018, Figures 4.10-4.15 and 4.24)."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from hmwidgets.arrays import Floats, Ints
 from hmwidgets.emulate.protocol import Prediction
 from hmwidgets.errors import require_choice, require_count
-from hmwidgets.match.projection import marginals, pair_minima, pair_sums
+from hmwidgets.match.projection import Frame, marginals
 from hmwidgets.match.rules import implausibility
 from hmwidgets.problem.goals import Goals
 from hmwidgets.study.tables.axes import Axis, input_axes
@@ -72,9 +72,10 @@ def bins_for_points(panels: int) -> int:
     return BIN_STEP * int(np.clip(30 // panels, 2, 8))
 
 
-def class_layer(title: str, x: Floats, which: Floats, classes: list[str], bins: int) -> Layer:
+def class_layer(title: str, frame: Frame, x: Floats, which: Ints, classes: list[str]) -> Layer:
     """Return points layered so that each cell shows the highest class in it."""
-    return Layer("classes", title, -pair_minima(x, -which, bins), classes)
+    fine = replace(frame, bins=bins_for_points(len(frame.columns)))
+    return Layer("classes", title, -fine.minima(x, -which), classes)
 
 
 def run_classes(view: View, by: str) -> tuple[Ints, list[str]]:
@@ -82,12 +83,12 @@ def run_classes(view: View, by: str) -> tuple[Ints, list[str]]:
     met = view.met[view.counted]
     if by == "wave":
         classes = [f"Wave {k + 1}" for k in range(view.number)]
-        return np.where(met.all(axis=1), view.number, met.index - 1), [*classes, "Matches all"]
+        return np.where(met.all(axis=1), view.number, met.index - 1), [*classes, "Match"]
     dataset = dict(zip(view.targets.names, view.targets.datasets, strict=True))
     earlier, columns = view.datasets[:-1], np.array([dataset[name] for name in met])
     passed = [met.loc[:, columns == name].all(axis=1) for name in earlier] + [met.all(axis=1)]
-    classes = [f"Matches {' + '.join(earlier[: k + 1])}" for k in range(len(earlier))]
-    return np.cumprod(passed, axis=0).sum(axis=0), ["Other runs", *classes, "Matches all"]
+    classes = [" + ".join(earlier[: k + 1]) for k in range(len(earlier))]
+    return np.cumprod(passed, axis=0).sum(axis=0), ["Others", *classes, "Match"]
 
 
 def _limits(view: View, columns: Ints, zoom: bool) -> tuple[Floats, Floats]:
@@ -98,10 +99,11 @@ def _limits(view: View, columns: Ints, zoom: bool) -> tuple[Floats, Floats]:
     low, high = view.survey.remember(("extent", view.number), lambda: (own.min(0), own.max(0)))
     low, high = low[columns], high[columns]
     low, high = low - 0.6 * (high - low), high + 0.6 * (high - low)
-    if len(outer := view.x[view.cloud.level[view.rows] < view.cloud.waves][:, columns]):
-        step = (high - low) / 4 + 1e-12
-        low = low - step * np.ceil(np.maximum(low - outer.min(axis=0), 0) / step)
-        high = high + step * np.ceil(np.maximum(outer.max(axis=0) - high, 0) / step)
+    gained = view.rows[view.cloud.level[view.rows] < view.cloud.waves]
+    for k in np.flatnonzero((low > 0) | (high < 1)) if len(gained) else ():
+        outer, step = view.cloud.points[gained, columns[k]], (high[k] - low[k]) / 4 + 1e-12
+        low[k] -= step * np.ceil(max(low[k] - outer.min(), 0) / step)
+        high[k] += step * np.ceil(max(outer.max() - high[k], 0) / step)
     return np.clip(low, 0, 1 - 1e-9), np.clip(high, low + 1e-9, 1)
 
 
@@ -110,39 +112,24 @@ class _Window:
     """Some inputs of a view, between limits on the unit cube."""
 
     view: View
-    columns: Ints
-    lower: Floats
-    upper: Floats
-    bins: int
-    condition: str
-
-    def place(self, x: Floats) -> Floats:
-        placed = x.take(self.columns, axis=1)
-        placed -= self.lower
-        placed /= self.upper - self.lower
-        return placed
-
-    @cached_property
-    def x(self) -> Floats:
-        return self.place(self.view.x)
+    frame: Frame
+    condition: str = ""
 
     @cached_property
     def sums(self) -> Floats:
-        return pair_sums(self.x, self.view.weights, self.bins)
+        return self.frame.sums(self.view.cloud.points, self.view.weights, self.view.rows)
 
     @cached_property
     def chosen_sums(self) -> Floats:
+        view = self.view
         if not self.condition:
             return np.zeros_like(self.sums)
-        return pair_sums(self.x, self.view.weights * meeting(self.view, self.condition), self.bins)
-
-    @property
-    def fine(self) -> int:
-        return bins_for_points(len(self.columns))
+        weights = view.weights * meeting(view, self.condition)
+        return self.frame.sums(view.cloud.points, weights, view.rows)
 
 
 def _depth(window: _Window) -> Layer:
-    side = (window.upper - window.lower) / window.bins
+    side = (window.frame.upper - window.frame.lower) / window.frame.bins
     depth = window.sums / np.outer(side, side)[:, :, None, None]
     return Layer("depth", "Optical depth", np.where(depth > 0, depth, np.nan))
 
@@ -157,15 +144,18 @@ def _waves(window: _Window) -> Layer:
     cloud = window.view.cloud
     which = np.minimum(cloud.level, cloud.waves - 1)
     which[window.view.rows] = cloud.waves
-    classes = [*(f"Cut in wave {k + 1}" for k in range(cloud.waves)), "Plausible"]
-    return class_layer("Points", window.place(cloud.points), which, classes, window.fine)
+    classes = [*(f"Wave {k + 1}" for k in range(cloud.waves)), "Plausible"]
+    return class_layer(
+        "Points, by the wave that cut them", window.frame, cloud.points, which, classes
+    )
 
 
 def _runs(window: _Window, by: str) -> Layer:
     inputs, runs = window.view.survey.inputs, window.view.survey.runs
-    x = window.view.survey.remember("x", lambda: inputs.points(runs[inputs.names])[0])
-    x = window.place(x[runs.index <= window.view.number])
-    return class_layer("Runs", x, *run_classes(window.view, by), window.fine)
+    x = window.view.survey.remember("x", lambda: inputs.to_unit(inputs.numbers_of(runs)))
+    x = x[runs.index <= window.view.number]
+    title = "Runs, by wave" if by == "wave" else "Runs, by the datasets that they match"
+    return class_layer(title, window.frame, x, *run_classes(window.view, by))
 
 
 def _in_target_sds(goals: Goals, prediction: Prediction, emulator_sds: float) -> Floats:
@@ -201,7 +191,7 @@ def _implausibility(window: _Window, title: str, emulator_sds: float | None = No
     view = window.view
     rows = np.arange(len(view.cloud.points)) if emulator_sds is None else view.rows
     values = largest_implausibility(view, rows, emulator_sds)
-    lowest = pair_minima(window.place(view.cloud.points[rows]), values, window.bins)
+    lowest = window.frame.minima(view.cloud.points, values, rows)
     return Layer("implausibility", title, lowest, middle=float(np.median(view.targets.cutoff)))
 
 
@@ -241,10 +231,10 @@ def input_pairs(
     require_count("The number of bins", bins, 2, 96)
     columns = positions(names, survey.inputs.names)
     lower, upper = _limits(view, columns, zoom)
-    window = _Window(view, columns, lower, upper, bins, condition)
+    window = _Window(view, Frame(columns, lower, upper, bins), condition)
 
     def unchanging() -> tuple[list[Axis], Floats]:
-        original = _Window(view.original, columns, lower, upper, bins, "")
+        original = _Window(view.original, window.frame)
         return input_axes(survey.inputs, names, lower, upper), shares(marginals(original.sums))
 
     axes, original = survey.remember((view.number, bins, *names, *lower, *upper), unchanging)

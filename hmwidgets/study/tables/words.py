@@ -31,9 +31,8 @@ def support(view: View) -> str:
 
 def why_empty(view: View) -> str:
     """Name the targets that the nearest point misses."""
-    if view.wave.volume.value == 0 and view.thresholds == view.original.thresholds:
-        if (view.targets.goals.sd == view.survey.targets.goals.sd).all() and not view.changes:
-            return advice.next_step(view.wave.record)
+    if view.wave.volume.value == 0 and not view.changed:
+        return advice.next_step(view.wave.record)
     cloud = view.cloud
     deep = np.flatnonzero(cloud.level == cloud.level.max())
     deep = deep[:: len(deep) // 2000 + 1]

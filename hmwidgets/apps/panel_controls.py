@@ -1,0 +1,117 @@
+"""The state's controls as Panel widgets, which a served page can show without a kernel."""
+
+import asyncio
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import panel as pn
+from bokeh.models import CustomJSTickFormatter
+
+from hmwidgets.errors import InputError
+from hmwidgets.plots import style
+from hmwidgets.study.survey import Survey
+from hmwidgets.widgets.live import paragraph, text_pane
+from hmwidgets.widgets.specs import SECTIONS, Bindings, Spec, confirmed, specs
+from hmwidgets.widgets.state import State
+
+_FORMATS = {
+    "number": "return tick.toFixed(2)",
+    "units": "return `${+tick.toPrecision(4)}`",
+    "share": "return `${(100 * tick).toFixed(1)}%`",
+}
+LOOK = f":host {{ font-family: {style.FONT}; font-size: 12px; color: {style.INK} }}"
+
+
+class QuickSlider(pn.widgets.FloatSlider):
+    """Waits just long enough to skip the moves that queued up during the last redraw."""
+
+    _debounce = 4
+
+
+_WIDGETS: dict[str, Callable[..., Any]] = {
+    "slider": partial(QuickSlider, bar_color=style.SKY),
+    "choice": pn.widgets.Select,
+    "choices": pn.widgets.MultiSelect,
+    "text": partial(pn.widgets.TextInput, placeholder="name > 0.5, or drag a box"),
+    "switch": pn.widgets.Checkbox,
+}
+
+
+def _settings(spec: Spec) -> dict[str, Any]:
+    settings = {"value": spec.value, "visible": spec.visible}
+    if spec.kind == "slider":
+        settings |= dict(zip(("start", "end", "step"), spec.span, strict=True))
+    if spec.kind.startswith("choice"):
+        settings["options"] = spec.options
+    if spec.kind == "choices":
+        settings["size"] = min(6, len(spec.options))
+    return settings
+
+
+class PanelControls:
+    """Makes each control when it is first asked for."""
+
+    def __init__(self, state: State) -> None:
+        self.state = state
+        self._widgets: dict[str, Any] = {}
+        self._bindings = Bindings(state, self._show)
+        self._bindings.refresh()
+
+    def _show(self, name: str, spec: Spec) -> None:
+        if name in self._widgets:
+            self._widgets[name].param.update(**_settings(spec))
+
+    def make(self, name: str, **layout: Any) -> Any:
+        """Return a new widget for one control, in the place of any earlier one."""
+        spec = specs(self.state)[name]
+        if spec.kind == "slider":
+            layout["format"] = CustomJSTickFormatter(code=_FORMATS[spec.format])
+        widget = _WIDGETS[spec.kind](
+            name=spec.label,
+            css_classes=[f"hmw-{name}"],
+            stylesheets=[LOOK],
+            **_settings(spec) | layout,
+        )
+        widget.param.watch(lambda event: self._bindings.moved(name, event.new), "value")
+        self._widgets[name] = widget
+        return widget
+
+    def _buttons(self, applied: Callable[[Survey], None] | None) -> pn.Row:
+        state, look = self.state, {"sizing_mode": "stretch_width", "stylesheets": [LOOK]}
+        reset = pn.widgets.Button(name="Reset", on_click=lambda _: state.reset(), **look)
+        if applied is None:
+            return pn.Row(reset)
+
+        async def apply(_: Any) -> None:
+            if confirmed(state):
+                try:
+                    # In a thread, so that other visitors are served meanwhile.
+                    survey = await asyncio.to_thread(state.record)
+                except InputError as error:
+                    state.tell(str(error))
+                else:
+                    applied(survey)
+                    state.adopt(survey)
+
+        button = pn.widgets.Button(name="Apply to study", on_click=apply, disabled=True, **look)
+        state.on_change(lambda: button.param.update(disabled=not state.changed))
+        return pn.Row(reset, button, sizing_mode="stretch_width")
+
+    def sidebar(self, applied: Callable[[Survey], None] | None) -> pn.Column:
+        """Return all the judgements' controls. With no ``applied`` there is no apply button."""
+        parts: list[Any] = []
+        for title, names in SECTIONS.items():
+            heading = {"font-weight": "600", "color": style.BLUE}
+            parts.append(text_pane(paragraph(title), styles=heading, margin=(8, 12, 0, 12)))
+            parts += [self.make(n, sizing_mode="stretch_width", margin=(2, 14)) for n in names]
+        return pn.Column(
+            text_pane(
+                paragraph(self.state.survey.study.path.name, "headline"), margin=(10, 12, 0, 12)
+            ),
+            self._buttons(applied),
+            pn.Column(*parts, sizing_mode="stretch_both", scroll="y-auto", min_height=0),
+            width=264,
+            sizing_mode="stretch_height",
+            styles={"background": style.PAPER, "border-right": f"1px solid {style.FAINT}"},
+        )
