@@ -36,7 +36,7 @@ def measure(problem, seeds):
                 folder, dict.fromkeys(inputs, (0, 1)), targets, simulator=simulate, seed=seed
             )
             start = time.perf_counter()
-            wave = study.run(problem.waves, problem.runs)
+            wave = study.run(problem.waves, problem.runs, method=args.method)
             row = {"seed": seed, "waves": wave.number, "seconds": time.perf_counter() - start}
             row["volume"] = wave.volume.value
             if len(truth):
@@ -55,6 +55,7 @@ if __name__ == "__main__":
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--first-seed", type=int, default=1)
     parser.add_argument("--only", nargs="*", choices=PROBLEMS, default=PROBLEMS)
+    parser.add_argument("--method", help="of proposing runs; by default the study's own")
     args = parser.parse_args()
     seeds = range(args.first_seed, args.first_seed + args.seeds)
     for name in args.only:

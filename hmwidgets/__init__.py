@@ -13,18 +13,26 @@ if TYPE_CHECKING:
     from hmwidgets.match.volume import Volume
     from hmwidgets.report.reports import write_reports
     from hmwidgets.simulate.function import vectorised
+    from hmwidgets.study.boundaries import Boundary
+    from hmwidgets.study.discrepancy import estimate_discrepancy
     from hmwidgets.study.emulators import Emulators, fit_emulators
+    from hmwidgets.study.experiments import Experiments, choose_experiments, rank_experiments
     from hmwidgets.study.sampling import sample_region
     from hmwidgets.study.study import Study
 
 __version__ = "0.1.0"
 __all__ = [
+    "Boundary",
     "Emulators",
+    "Experiments",
     "InputError",
     "Study",
     "Volume",
+    "choose_experiments",
+    "estimate_discrepancy",
     "explore",
     "fit_emulators",
+    "rank_experiments",
     "sample_region",
     "vectorised",
     "write_reports",
@@ -33,6 +41,7 @@ __all__ = [
 _HOMES = {
     "Boundary": "study.boundaries",
     "Emulators": "study.emulators",
+    "Experiments": "study.experiments",
     "Study": "study.study",
     "Volume": "match.volume",
     "choose_experiments": "study.experiments",

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from hmwidgets import __version__
-from hmwidgets.cli import looking, sharing, waves
+from hmwidgets.cli import experiments, looking, sharing, waves
 from hmwidgets.errors import InputError
 
 
@@ -39,7 +39,7 @@ class _Commands(click.Group):
     commands=[
         *(waves.demo, waves.init, waves.propose, waves.add, waves.run, waves.update, waves.undo),
         *(looking.status, looking.screen, looking.sample, looking.predict, looking.serve),
-        *sharing.COMMANDS,
+        *(*sharing.COMMANDS, experiments.experiments),
     ],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from hmwidgets.arrays import Floats, Ints, Mask
-from hmwidgets.emulate import student
 from hmwidgets.emulate.emulator_set import EmulatorSet, Output
 from hmwidgets.emulate.protocol import Fit, Prediction, Training
+from hmwidgets.emulate.surprises import error_variance
 
 FEWEST_RUNS = 3
 _UNCHECKED_INFLATION = 1e4
@@ -31,9 +31,7 @@ def _inflation(fit: Fit, y: Floats, focus: Mask) -> float:
     errors = errors[known & focus] if (known & focus).sum() >= 10 else errors[known]
     if len(errors) < FEWEST_RUNS:
         return _UNCHECKED_INFLATION
-    # The mean square takes over where a few large errors hide among many tiny ones.
-    factor = max(student.variance_factor(errors), np.mean(np.minimum(errors**2, 50)))
-    return float(factor * fit.optimism**2 * (1 + 3 / len(errors)))
+    return float(error_variance(errors) * fit.optimism**2 * (1 + 3 / len(errors)))
 
 
 def assemble(fits: Sequence[Fit], training: Training) -> Fitted:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -49,6 +50,11 @@ class EmulatorSet:
     @property
     def cost(self) -> float:
         return sum(self.members[k].cost for k in {output.member for output in self.outputs})
+
+    @cached_property
+    def warps(self) -> Warp:
+        """All the outputs' warps as one, for a few rows at a time."""
+        return Warp.stacked([output.warp for output in self.outputs])
 
     def select(self, columns: Ints) -> "EmulatorSet":
         """Return the set for some of the outputs. The others are then never computed."""

@@ -19,7 +19,9 @@ SEARCH_RUNS = 500
 _LINEAR_MODEL_NUGGET = 1e12
 # Leave-one-out errors flatter a model whose hyperparameters saw every run. On standard test
 # functions new errors were larger by about this much per fitted parameter per run.
-_OPTIMISM = 4.5
+_OPTIMISM = 3.5
+# Few runs may also miss the roughest part of an output altogether.
+_UNSEEN = 35
 
 
 def length_groups(x: Floats, y: Floats, active: Ints, settings: EmulatorSettings) -> Floats:
@@ -106,7 +108,7 @@ def local_units(x: Floats, settings: EmulatorSettings) -> tuple[Floats, Floats]:
 
 def optimism(parameters: float, runs: int) -> float:
     """Return the factor by which leave-one-out errors understate new ones."""
-    return 1 + _OPTIMISM * parameters / runs
+    return float((1 + _OPTIMISM * parameters / runs) * np.sqrt(1 + _UNSEEN / runs))
 
 
 def fit_process(
@@ -161,11 +163,12 @@ def fit_process(
     process = _with_prior(process, settings)
     fitted = best.fitted + len(warp.centres)
     warped = "" if warp.is_line else ", warped"
+    held_out = process.leave_one_out()
     return Fit(
-        process,
+        process.heeding(held_out) if settings.variance is None else process,
         0,
         warp,
-        process.leave_one_out(),
+        held_out,
         f"{form.kernel} process, {trend} trend{warped}",
         optimism=optimism(fitted, n),
         calibrate=settings.variance is None,

@@ -52,18 +52,18 @@ def _times_quadratic(values: Floats, minus_s: Floats, c: Floats) -> None:
         values[i] *= c[0] - minus_s[i] * (c[1] - minus_s[i] * c[2])
 
 
-class _Radial:
+class Radial:
     """A correlation that depends on r alone, whose derivatives are then matrix products."""
 
-    def slope(self, z: Floats) -> Floats:
-        """Return the derivative of the correlation matrix with respect to r^2."""
+    def slope(self, a: Floats, b: Floats) -> Floats:
+        """Return the derivative of the correlations with respect to r^2."""
         raise NotImplementedError
 
     def derivatives(
         self, z: Floats, axes: Floats, velocity: Floats, precision: Floats, weights: Floats
     ) -> tuple[Floats, Floats]:
         # dR_j = 2 slope * (z_i - z_k) * (t_i - t_k), expanded so that no n x n x d array is made.
-        slope = self.slope(z)
+        slope = self.slope(z, z)
         np.fill_diagonal(slope, 0.0)
         moved, t, (n, d), k = z[:, axes], velocity, z.shape, len(axes)
         terms = np.empty((n, 1 + d + 2 * k))
@@ -80,20 +80,20 @@ class _Radial:
         return traces, products
 
 
-class Gaussian(_Radial):
+class Gaussian(Radial):
     """exp(-r^2), equation 2.5.27."""
 
     def correlation(self, a: Floats, b: Floats) -> Floats:
         exponent = _squared_distances(a, b, -1.0)
         return np.exp(exponent, out=exponent)
 
-    def slope(self, z: Floats) -> Floats:
-        correlation = self.correlation(z, z)
+    def slope(self, a: Floats, b: Floats) -> Floats:
+        correlation = self.correlation(a, b)
         return np.negative(correlation, out=correlation)
 
 
 @dataclass(frozen=True)
-class Matern(_Radial):
+class Matern(Radial):
     """(1 + s) exp(-s) for smoothness 3/2 and (1 + s + s^2/3) exp(-s) for 5/2 (2.5.30).
 
     s = 2 r sqrt(smoothness), so that a length means what it does in the Gaussian limit.
@@ -111,9 +111,9 @@ class Matern(_Radial):
     def correlation(self, a: Floats, b: Floats) -> Floats:
         return self._polynomial_times_exp(a, b, 1, 1, 1 / 3 if self.smoothness == 2.5 else 0)
 
-    def slope(self, z: Floats) -> Floats:
+    def slope(self, a: Floats, b: Floats) -> Floats:
         coefficients = (-5 / 3, -5 / 3, 0) if self.smoothness == 2.5 else (-3, 0, 0)
-        return self._polynomial_times_exp(z, z, *coefficients)
+        return self._polynomial_times_exp(a, b, *coefficients)
 
 
 @dataclass(frozen=True)

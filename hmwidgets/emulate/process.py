@@ -1,6 +1,6 @@
 """The Bayes linear or Gaussian process emulator of one output (Jackson 2018, section 2.5.4)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -8,8 +8,9 @@ import numpy as np
 
 from hmwidgets.arrays import Floats, Ints
 from hmwidgets.emulate import triangular
-from hmwidgets.emulate.kernels import kernel_named
+from hmwidgets.emulate.kernels import Radial, kernel_named
 from hmwidgets.emulate.protocol import Prediction
+from hmwidgets.emulate.surprises import Surprises
 from hmwidgets.emulate.trend import regressors
 
 # With a nugget this large, rounding to single precision is lost in the emulator's own error.
@@ -59,6 +60,7 @@ class Process:
     noise: Floats | None = None
     prior_mean: Floats | None = None
     prior_precision: Floats | None = None
+    surprises: Surprises | None = None
 
     @property
     def cost(self) -> float:
@@ -75,6 +77,9 @@ class Process:
 
     def _correlation(self, a: Floats, b: Floats) -> Floats:
         return kernel_named(self.kernel, self.power).correlation(a, b)
+
+    def _variance_at(self, z: Floats) -> Floats | float:
+        return self.variance * self.surprises.widening(z) if self.surprises else self.variance
 
     def _adjust(self) -> _Adjustment:
         z, g = self._features(self.x)
@@ -120,14 +125,44 @@ class Process:
             mean[rows], resolved, added = self._explained(z[rows], g[rows])
             unresolved = np.maximum(1 - np.einsum("ij,ij->j", resolved, resolved), 0)
             left[rows] = unresolved + np.einsum("ij,ij->j", added, added)
-        return Prediction(mean[:, None], self.variance * (left[:, None] + self.nugget))
+        variance = self._variance_at(z) * (left + self.nugget)
+        return Prediction(mean[:, None], variance[:, None])
+
+    def gradient(self, x: Floats) -> Floats:
+        """Return the gradient of the mean at each point. The kernel must be radial."""
+        known, kernel, active = (
+            self._adjustment,
+            kernel_named(self.kernel, self.power),
+            self.rates > 0,
+        )
+        assert isinstance(kernel, Radial)
+        z, local = self._features(x)[0].astype(known.z.dtype), (x - self.centre) / self.extent
+        pulls = known.weights[:, :1] * np.column_stack([np.ones(len(known.z), z.dtype), known.z])
+        size = max(256, _CACHED_ELEMENTS // len(self.y))
+        sums = np.vstack(
+            [kernel.slope(z[k : k + size], known.z) @ pulls for k in range(0, len(z), size)]
+        )
+        # The trend is p' Q p, where p is the point followed by a one.
+        form = np.zeros((x.shape[1] + 1,) * 2)
+        np.add.at(form, tuple(self.terms.T), known.beta)
+        form += form.T.copy()
+        gradient = local @ form[:-1, :-1] + form[-1, :-1]
+        stretch = self.rates[active] + self.bends[active] * z
+        gradient[:, active] += 2 * (z * sums[:, :1] - sums[:, 1:]) * stretch
+        return gradient / self.extent
 
     def covariance(self, a: Floats, b: Floats, output: int = 0) -> Floats:
         (za, ga), (zb, gb) = self._features(a), self._features(b)
         _, resolved_a, added_a = self._explained(za, ga)
         _, resolved_b, added_b = self._explained(zb, gb)
         prior = self._correlation(za, zb) + self.nugget * same_point(a, b)
-        return self.variance * (prior - resolved_a.T @ resolved_b + added_a.T @ added_b)
+        scale = np.sqrt(np.outer(self._variance_at(za), self._variance_at(zb)))
+        return scale * (prior - resolved_a.T @ resolved_b + added_a.T @ added_b)
+
+    def heeding(self, held_out: Prediction) -> "Process":
+        """Return the process, less sure of itself near runs that ``held_out`` missed badly."""
+        errors = (self.y - held_out.mean[:, 0]) / np.sqrt(held_out.variance[:, 0])
+        return replace(self, surprises=Surprises.among(self._features(self.x)[0], errors))
 
     def leave_one_out(self) -> Prediction:
         """Predict each run from the others, with the trend fitted again each time."""

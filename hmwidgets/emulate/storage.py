@@ -8,16 +8,28 @@ from typing import Any
 import numpy as np
 
 from hmwidgets.arrays import Floats
+from hmwidgets.emulate.boundary_process import BoundaryProcess, Remainder, Sum
 from hmwidgets.emulate.custom import Custom
 from hmwidgets.emulate.derived import Basis, Stochastic, TwoModes
 from hmwidgets.emulate.emulator_set import EmulatorSet, Output
 from hmwidgets.emulate.network import Network
 from hmwidgets.emulate.process import Process
+from hmwidgets.emulate.surprises import Surprises
 from hmwidgets.emulate.warp import Warp
 from hmwidgets.problem.grid import Cells, Grid
 
-_PARTS = (EmulatorSet, Output, Warp, Grid, Cells)
-_EMULATORS = (Process, Network, Stochastic, TwoModes, Basis, Custom)
+_PARTS = (EmulatorSet, Output, Warp, Grid, Cells, Surprises)
+_EMULATORS = (
+    Process,
+    Network,
+    Stochastic,
+    TwoModes,
+    Basis,
+    Custom,
+    BoundaryProcess,
+    Remainder,
+    Sum,
+)
 _KINDS: dict[str, Any] = {kind.__name__: kind for kind in (*_PARTS, *_EMULATORS)}
 _SHORT_VECTOR = 128
 

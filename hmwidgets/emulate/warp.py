@@ -6,8 +6,10 @@ spreads out a spike of near-equal values. The weights are fitted by maximum like
 convex problem, so an output that needs no warp gets the line alone.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numba import njit
@@ -69,6 +71,18 @@ class Warp:
         widths = np.concatenate([1e-3 * np.abs(outside - (outside > 0)), nearer_edge + 1e-9])
         return replace(line, centres=centres, widths=widths, weights=np.eye(len(centres) + 1)[0])
 
+    @classmethod
+    def stacked(cls, warps: Sequence["Warp"]) -> "Warp":
+        """Return a warp whose ``forward`` and ``slope`` take a column for each of these."""
+        most = max(len(warp.centres) for warp in warps)
+        centres, widths, weights = np.ones((3, len(warps), most + 1)) * [[[0.5]], [[1]], [[0]]]
+        for j, warp in enumerate(warps):
+            n = len(warp.centres)
+            centres[j, :n], widths[j, :n] = warp.centres, warp.widths
+            weights[j, : n + 1] = warp.weights
+        rest: Any = np.array([(warp.origin, warp.span, *warp.ends) for warp in warps]).T
+        return cls(rest[0], rest[1], centres[:, :most], widths[:, :most], weights, rest[2:])
+
     def weighted(self, weights: Floats) -> "Warp":
         """Return the member of this family with these first weights, less its unused bends."""
         weights = np.pad(weights, (0, len(self.weights) - len(weights)))
@@ -101,8 +115,8 @@ class Warp:
     def _value_and_slope(self, u: Floats) -> tuple[Floats, Floats]:
         inside = np.clip(u, *self.ends)
         values, slopes = self.terms(inside)
-        slope = slopes @ self.weights
-        return values @ self.weights + (u - inside) * slope, slope
+        slope = np.vecdot(slopes, self.weights)
+        return np.vecdot(values, self.weights) + (u - inside) * slope, slope
 
     def forward(self, y: Floats) -> Floats:
         """Return the latent values of outputs ``y``, which may be infinite."""

@@ -18,6 +18,7 @@ _SHARE_PER_WAVE = 0.08
 _PRICE = 0.2
 _DEEPEST = 1e-6
 _NOT_WORTH_CUTTING = 0.01
+_RUNS_FOR_HALF_TRUST = 1500
 
 
 def affordable(
@@ -47,25 +48,38 @@ def affordable(
 class Budget:
     """Chooses the threshold stage by stage as the sampler descends, and totals the loss.
 
-    The cut keeps at least the share ``least_kept`` of the region.
-    ``floor`` is a score that must be kept, such as that of a run known to match. ``wanted`` is
+    The cut keeps at least the share ``least_kept`` of the region. Chances are raised to the power
+    ``sharpness``. ``floor`` is a score that must be kept, such as that of a run known to match. ``wanted`` is
     the threshold that the budget alone would set.
     """
 
     budget: float
     spent: float
     least_kept: float
+    sharpness: float = 1.0
     start_log_volume: float = 0.0
     floor: float = -np.inf
     lost: float = 0.0
     wanted: float = np.inf
     _level: float = np.inf
 
+    @classmethod
+    def after(cls, runs: int, d: int, error: float, budget: float, spent: float) -> "Budget":
+        """Plan a cut by emulators with this relative ``error``, fitted to so many runs."""
+        # Vague emulators err most in the corners where matches tend to lie. And few runs can
+        # miss a narrow second solution: a shallow cut sends the next wave's runs back there.
+        least_kept = max(min(error, 0.5) ** 2, min(3 * error, 4 * (d + 1) / runs, 0.3))
+        # The heavy tails allow for not knowing the error scales, which thousands of runs do know.
+        sharpness = 1 + 0.25 / (1 + (_RUNS_FOR_HALF_TRUST / runs) ** 2)
+        return cls(budget, spent, least_kept, sharpness)
+
     def __call__(self, population: Population, scores: Floats, level: float) -> float:
         if self._level == np.inf:
             self.start_log_volume = population.log_volume
         weights = np.ones(len(scores))
-        wanted, ranked, loss = affordable(scores, weights, self.budget, self.spent, self.lost)
+        sharp = self.sharpness * scores
+        wanted, _, loss = affordable(sharp, weights, self.budget, self.spent, self.lost)
+        wanted = float(np.nextafter(wanted / self.sharpness, np.inf))
         least = max(self.least_kept, _DEEPEST) * np.exp(
             self.start_log_volume - population.log_volume
         )
@@ -76,5 +90,5 @@ class Budget:
         if self._level == np.inf and (scores > final).mean() < _NOT_WORTH_CUTTING:
             final = np.inf
         self._level = max(final, level)
-        self.lost = float(loss[np.searchsorted(ranked, self._level, side="right") - 1])
+        self.lost = float(loss[(scores <= self._level).sum() - 1])
         return final

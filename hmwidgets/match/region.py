@@ -2,19 +2,32 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
 from hmwidgets.arrays import Floats, Ints, Mask
 
 
+class Slopes(Protocol):
+    """Smooth outputs at n points, with shape (n, q), and their gradients, (n, q, d)."""
+
+    def values(self, x: Floats) -> Floats: ...
+
+    def gradients(self, x: Floats) -> Floats: ...
+
+
 @dataclass(frozen=True)
 class Cut:
-    """Keeps the points whose score is at most the threshold. ``cost`` is work per point."""
+    """Keeps the points whose score is at most the threshold.
+
+    ``cost`` is work per point. ``slopes``, of the outputs behind the score, only speed up sampling.
+    """
 
     score: Callable[[Floats], Floats]
     threshold: float
     cost: float = 1e3
+    slopes: Slopes | None = None
 
     def keeps(self, x: Floats) -> Mask:
         """Return which points stay."""
@@ -34,7 +47,8 @@ def depth(cuts: Sequence[Cut], x: Floats) -> Ints:
 
 def cheapest_first(cuts: Sequence[Cut]) -> list[Cut]:
     """Order cuts for a quick verdict: by rough cost, and then the newest, tightest, first."""
-    return sorted(cuts[::-1], key=lambda cut: round(np.log10(cut.cost)))
+    newest_first = cuts[::-1]
+    return sorted(newest_first, key=lambda cut: round(np.log10(cut.cost)))
 
 
 def contains(cuts: Sequence[Cut], x: Floats) -> Mask:
@@ -46,4 +60,6 @@ def all_of(cuts: Sequence[Cut]) -> Cut:
     """Return one cut that keeps what all of these keep."""
     if len(cuts) == 1:
         return cuts[0]
-    return Cut(lambda x: 1.0 * ~contains(cuts, x), 0.5, sum(cut.cost for cut in cuts))
+    return Cut(
+        lambda x: 1.0 * ~contains(cuts, x), 0.5, sum(cut.cost for cut in cuts), cuts[-1].slopes
+    )

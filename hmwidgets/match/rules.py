@@ -5,11 +5,13 @@ from functools import cached_property
 from typing import Protocol
 
 import numpy as np
+from numba import njit
 from scipy.special import chdtri
 
 from hmwidgets.arrays import Floats
-from hmwidgets.emulate.emulator_set import EmulatorSet, Output
+from hmwidgets.emulate.emulator_set import EmulatorSet
 from hmwidgets.emulate.protocol import Prediction
+from hmwidgets.emulate.slopes import slopes_of
 from hmwidgets.emulate.student import chance_within
 from hmwidgets.match.region import Cut
 from hmwidgets.problem.goals import Goals
@@ -36,7 +38,13 @@ class Rule(Protocol):
 
 def cut_by(rule: Rule, threshold: float) -> Cut:
     """Return the cut that keeps scores up to ``threshold``."""
-    return Cut(lambda x: rule.emulators.in_blocks(x, rule.scores), threshold, rule.emulators.cost)
+    emulators = rule.emulators
+    return Cut(
+        lambda x: emulators.in_blocks(x, rule.scores),
+        threshold,
+        emulators.cost,
+        slopes_of(emulators),
+    )
 
 
 def implausibility(goals: Goals, prediction: Prediction) -> Floats:
@@ -103,19 +111,31 @@ class Multivariate(Textbook):
         return np.sqrt(np.abs(squares) / (self.cutoffs[0] or chdtri(q, 0.005)))
 
 
-def _latent_interval(output: Output, lower: float, upper: float) -> tuple[float, float]:
-    """Warp a target's interval, and widen it where it lies beyond all the runs.
+def _latent_intervals(emulators: EmulatorSet, goals: Goals) -> tuple[Floats, Floats]:
+    """Warp the targets' intervals, and widen them where they lie beyond all the runs.
 
     Out there the warp is a guess. So each bound takes the more lenient of the warp and a soft
     tail, asinh of the excess in standard deviations.
     """
-    lowest, highest, sd = output.seen
-    bounds = np.array([lower, upper])
+    lowest, highest, sd = np.array([output.seen for output in emulators.outputs]).T
+    bounds = np.array(goals.interval)
     edges = bounds.clip(lowest, highest)
-    values = output.warp.forward(np.concatenate([bounds, edges, [lowest, highest]]))
+    values = emulators.warps.forward(np.vstack([bounds, edges, lowest, highest]))
     latent_sd = (values[5] - values[4]) / 4
-    soft = values[2:4] + latent_sd * np.arcsinh((bounds - edges) / (sd or 1.0))
-    return max(min(values[0], soft[0]), -_FAR), min(max(values[1], soft[1]), _FAR)
+    soft = values[2:4] + latent_sd * np.arcsinh((bounds - edges) / np.where(sd > 0, sd, 1.0))
+    return np.fmin(values[0], soft[0]).clip(min=-_FAR), np.fmax(values[1], soft[1]).clip(max=_FAR)
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _combined(logs: Floats, independence: Floats) -> Floats:
+    scores = np.empty(len(logs))
+    for i in range(len(logs)):
+        weighted, rest = 0.0, logs[i, 0] * (1 - independence[0])
+        for j in range(len(independence)):
+            weighted += logs[i, j] * independence[j]
+            rest = min(rest, logs[i, j] * (1 - independence[j]))
+        scores[i] = -(weighted + rest)
+    return scores
 
 
 @dataclass(frozen=True)
@@ -134,8 +154,7 @@ class Joint:
     @cached_property
     def bounds(self) -> tuple[Floats, Floats]:
         """Return the targets' intervals on the latent scales."""
-        triples = zip(self.emulators.outputs, *self.goals.interval, strict=True)
-        lower, upper = np.array([_latent_interval(*triple) for triple in triples]).T.copy()
+        lower, upper = _latent_intervals(self.emulators, self.goals)
         return lower, np.maximum(upper, lower + _NARROWEST)
 
     def blame(self, latent: Prediction) -> Floats:
@@ -147,7 +166,4 @@ class Joint:
     def scores(self, latent: Prediction) -> Floats:
         mean, variance = (np.ascontiguousarray(part) for part in latent)
         logs = chance_within(mean, variance, *self.bounds)
-        np.log(logs, out=logs)
-        weighted = logs @ self.independence
-        logs *= 1 - self.independence
-        return -(weighted + logs.min(axis=1))
+        return _combined(np.log(logs, out=logs), self.independence)

@@ -60,11 +60,14 @@ class Population:
 
 def population_size(d: int, cost: float) -> int:
     """Return how many points to carry: fewer where each is costly to move."""
-    return int(np.clip(min(130_000 / d, 4e9 / cost), 2048, 16384))
+    return int(np.clip(min(130_000 / d, 2e9 / cost), 2048, 16384))
 
 
-def _rejection_pays(population: Population) -> bool:
-    return bool(-population.log_volume < np.log(30 + 8 * population.points.shape[1]))
+def _rejection_pays(population: Population, cuts: Sequence[Cut]) -> bool:
+    """Rejection is exact, so it is used beyond where moves are quicker, while it is cheap."""
+    cost = len(population.points) * (min((cut.cost for cut in cuts), default=0) + 1e4)
+    tries = np.clip(2e10 / cost, 12, 30 + 8 * population.points.shape[1])
+    return bool(-population.log_volume < np.log(tries))
 
 
 def _by_rejection(
@@ -91,7 +94,7 @@ def tighten(
     )
     if keep.all() and len(keep) == per_island * ISLANDS:
         return population
-    if _rejection_pays(population):
+    if _rejection_pays(population, cuts):
         return replace(
             population,
             points=_by_rejection(population, cuts, per_island * ISLANDS, rng),
@@ -168,7 +171,9 @@ def descend(
                 population = replace(population, points=mix(population.points, cuts, rng)[0])
                 continue
             shells.append(Shell.of(population, scores > level))
-            population = tighten(population, scores <= level, cuts, size, rng)
+            on_the_way = min(size, max(1024, int(6e8 / cut.cost)))
+            count = size if level == final else on_the_way
+            population = tighten(population, scores <= level, cuts, count, rng)
             bar.update()
             if level == final:
                 return Descent(population, final, True, shells)
@@ -188,7 +193,7 @@ def draw(
     found = known[: len(known) * reuse]
     if len(found) >= count:
         return rng.permutation(found)[:count]
-    if _rejection_pays(population):
+    if _rejection_pays(population, cuts):
         return _by_rejection(population, cuts, count, rng)
     with progress("Drawing points", count, "point") as bar:
         for _ in range(20 + count // 1000):

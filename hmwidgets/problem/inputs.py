@@ -118,10 +118,12 @@ class Inputs:
         result /= high - low
         return result
 
-    def numbers_at(self, x: Floats) -> Floats:
+    def numbers_at(self, x: Floats, *, clip: bool = True) -> Floats:
         """Return points of the unit cube in the inputs' own units, with categories as numbers."""
         low, high = self._ends
-        values = self._rescaled(low + x * (high - low), 1).clip(self.lower, self.upper)
+        values = self._rescaled(low + x * (high - low), 1)
+        if clip:
+            values = values.clip(self.lower, self.upper)
         values[..., self._whole] = np.floor(values[..., self._whole] + 0.5)
         return values
 

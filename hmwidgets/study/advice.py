@@ -6,7 +6,7 @@ from hmwidgets.study.record import WaveRecord
 
 _SMALL_ERROR = 0.3  # adds under 5% to the total sd
 _LITTLE_CUT = 0.9
-_POORLY_MIXED = 0.3
+_POORLY_MIXED = 0.4
 _MOST_NOTES = 8
 
 

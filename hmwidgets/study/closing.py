@@ -3,6 +3,7 @@
 from concurrent.futures import Executor
 from dataclasses import asdict, dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,14 +25,13 @@ from hmwidgets.match.sampler import Population, population_size
 from hmwidgets.problem.inputs import outside_cube
 from hmwidgets.problem.runs import ROUNDING
 from hmwidgets.study.barriers import barriers, within
+from hmwidgets.study.boundary_tables import adjust_wave
 from hmwidgets.study.definition import Definition
 from hmwidgets.study.folder import wave_basis
 from hmwidgets.study.judgements import Judgements
 from hmwidgets.study.record import WaveRecord
 from hmwidgets.study.run_arrays import RunArrays
 from hmwidgets.study.wave import Wave, WaveArrays, keep_all, make_rule, positions
-
-_VAGUEST = 0.5
 
 
 class _Checked(NamedTuple):
@@ -52,6 +52,7 @@ class Closing:
     kept in the region.
     """
 
+    path: Path
     definition: Definition
     earlier: list[Wave]
     runs: RunArrays
@@ -147,9 +148,9 @@ class Closing:
         goals = targets.goals.select(positions(checked.used, targets.names))
         rule = make_rule(judgements, emulators, goals, independence)
         evidence = self._evidence(fitted, columns, self._matching & (self._passed == len(older)))
-        # Vague emulators err most in the corners where matches tend to lie, so they cut less.
-        vagueness = min(float(np.median([checked.checks[j].error for j in columns])), _VAGUEST)
-        plan = Budget(judgements.budget, self._spent, least_kept=vagueness**2)
+        error = float(np.median([checked.checks[j].error for j in columns]))
+        runs = len(np.unique(self.runs.x[self.runs.wave <= self.number], axis=0))
+        plan = Budget.after(runs, d, error, judgements.budget, self._spent)
         outcome = make_cut(rule, before, [*older, *first], evidence, plan, size, rng)
         return outcome, all_of([*first, cut_by(rule, outcome.threshold)]), independence
 
@@ -193,10 +194,13 @@ class Closing:
         definition, outputs = self.definition, self.runs.emulable(self.number, self._counted)
         fit_rng, cut_rng = np.random.default_rng([definition.seed, self.number]).spawn(2)
         training, fitted = self._fit(outputs, fit_rng)
+        fitted, boundary_notes = adjust_wave(
+            self.path, definition, self.number, self.judgements, fitted, training, outputs
+        )
         rows = _checking_rows(fitted, training)
         held_out, y = Prediction(*(part[rows] for part in fitted.held_out)), training.y[rows]
         checks = diagnostics.check(fitted.emulators, held_out, y)
-        used, notes = _usable(
+        used, notes = usable_outputs(
             self._counted, dict(zip(outputs, checks, strict=True)), self.judgements
         )
         outcome, cut, independence = self._cut(
@@ -218,7 +222,9 @@ class Closing:
             used=used,
             independence=independence.tolist(),
             failure_model=asdict(self._failure_model) if self._failure_model else {},
-            notes=notes + diagnostics.design_notes(training.x, definition.inputs.names),
+            notes=notes
+            + boundary_notes
+            + diagnostics.design_notes(training.x, definition.inputs.names),
             **self._counts(cut),
             **self._findings(outcome, used),
         )
@@ -232,7 +238,7 @@ def _checking_rows(fitted: Fitted, training: Training) -> Mask:
     return held.any(axis=1) & (training.focus | (not enough))
 
 
-def _usable(
+def usable_outputs(
     counted: list[str], checks: dict[str, diagnostics.Check], judgements: Judgements
 ) -> tuple[list[str], list[str]]:
     """Return the targets to cut with, and a note on each that is left out or is doubtful."""

@@ -9,10 +9,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from hmwidgets.arrays import Floats
+from hmwidgets.emulate.settings import EmulatorSettings
 from hmwidgets.errors import InputError, listed, require_choice, require_count
 from hmwidgets.problem.condition import Condition
 from hmwidgets.problem.inputs import Inputs
 from hmwidgets.problem.targets import Targets
+from hmwidgets.study.boundary_places import Where, places_of, require_process
 from hmwidgets.study.judgements import Judgements
 
 FORMAT = 1
@@ -42,6 +45,7 @@ class Definition:
     simulator: dict[str, Any]
     constraints: list[str] = field(default_factory=list)
     own_emulator: bool = False
+    boundaries: list[dict[str, Any]] = field(default_factory=list)
     supplied: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -51,6 +55,8 @@ class Definition:
                 f"{listed(sorted(both))} names both an input and a target. Rename one."
             )
         self.judged({}).counted(self.targets)
+        if len(self.places):
+            require_process(EmulatorSettings.read(self.judged({}).emulator), self.own_emulator)
         levels = [label for labels in self.inputs.levels.values() for label in labels]
         for condition in self.conditions:
             condition.excess(self.inputs.from_unit(np.zeros((1, len(self.inputs.names)))))
@@ -60,6 +66,15 @@ class Definition:
     @cached_property
     def conditions(self) -> list[Condition]:
         return [Condition.read(text, self.inputs.all_names) for text in self.constraints]
+
+    @property
+    def wheres(self) -> list[Where]:
+        return [entry["where"] for entry in self.boundaries]
+
+    @property
+    def places(self) -> Floats:
+        """Where the known boundaries lie on the unit cube."""
+        return places_of(self.wheres, self.inputs)
 
     def judged(self, overrides: dict[str, Any]) -> Judgements:
         """Return the study's judgements, with one wave's own in their place."""
@@ -76,6 +91,7 @@ class Definition:
         numbers += (targets.discrepancy_sd, targets.cutoff, *(targets.correlations or ()))
         labels: list[Any] = [inputs.names, inputs.scales, inputs.types, inputs.levels, inputs.fixed]
         labels += [targets.names, targets.datasets, self.constraints, self.own_emulator]
+        labels += self.boundaries
         return fingerprint([[a.tolist() for a in numbers], labels, self.judgements, int(self.seed)])
 
     def document(self) -> dict[str, Any]:
@@ -89,6 +105,7 @@ class Definition:
             "targets": _filled_rows(self.targets.table()),
             "judgements": self.judgements,
             "simulator": self.simulator,
+            "boundaries": self.boundaries,
         }
 
     @classmethod
@@ -107,4 +124,5 @@ class Definition:
             document.get("simulator", {}),
             document.get("constraints", []),
             document.get("own_emulator", False),
+            document.get("boundaries", []),
         )

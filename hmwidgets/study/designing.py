@@ -30,6 +30,7 @@ def _points(
     waves: list[Wave],
     n: int,
     existing: Floats,
+    held: Floats,
     method: str,
     rng: np.random.Generator,
 ) -> Floats:
@@ -38,11 +39,12 @@ def _points(
         count = n if method == "random" else candidates_needed(n, existing.shape[1])
         candidates = draw(*allowed_region(definition), count, rng, reuse=False)
         return candidates[spread_out(candidates, n, existing)]
+    knowing = {"held": held, "boundaries": definition.places}
     model = waves[-1].failure_model if waves and waves[-1].volume.value else None
     if model is None or waves[-1].judgements.failures == "ignore":
-        return proposing.propose(waves, n, existing, method, rng)
+        return proposing.propose(waves, n, existing, method, rng, **knowing)
     works = 1 - (1 - _EXPLORING) * model.chance(waves[-1].arrays.population.points).mean()
-    x = proposing.propose(waves, int(np.ceil(n / works)), existing, method, rng)
+    x = proposing.propose(waves, int(np.ceil(n / works)), existing, method, rng, **knowing)
     risk = rng.random(len(x)) / (1 - (1 - _EXPLORING) * model.chance(x))
     return x[np.sort(np.argsort(risk)[:n])]
 
@@ -51,6 +53,7 @@ def design(
     definition: Definition,
     waves: list[Wave],
     known: pd.DataFrame,
+    held: int,
     n: int,
     rng: np.random.Generator,
     *,
@@ -58,8 +61,9 @@ def design(
     replicates: int | None,
     seeded: bool,
 ) -> pd.DataFrame:
-    """Return n runs, away from those ``known``. Replicates come with a seed each.
+    """Return n runs, away from those ``known``, of which the last ``held`` are in no wave yet.
 
+    Replicates come with a seed each.
     There are fewer if the region is empty, or holds only so many whole-number inputs not yet run.
     """
     require_count("The number of runs", n, 1, MOST_PROPOSED)
@@ -68,11 +72,16 @@ def design(
         replicates = _replicates(n, len(inputs.names), waves, seeded)
     require_count("The number of replicates", replicates, 1, n)
     existing = inputs.to_unit(inputs.numbers_of(known))
-    existing = np.unique(existing[np.isfinite(existing).all(axis=1)], axis=0)
+    existing, waiting = (
+        np.unique(x[np.isfinite(x).all(axis=1)], axis=0)
+        for x in (existing, existing[len(existing) - held :])
+    )
     count = -(-n // replicates)
-    x = _points(definition, waves, count, existing, method, rng)
+    x = _points(definition, waves, count, existing, waiting, method, rng)
     if len(inputs.types) == len(inputs.names) and replicates == 1:
-        spare = _points(definition, waves, min(10 * n, MOST_PROPOSED), existing, "random", rng)
+        spare = _points(
+            definition, waves, min(10 * n, MOST_PROPOSED), existing, waiting, "random", rng
+        )
         rounded = inputs.to_unit(inputs.numbers_at(np.vstack([x, spare])))
         table = pd.DataFrame(np.vstack([existing, rounded])).drop_duplicates()
         x = table.to_numpy()[len(existing) :]

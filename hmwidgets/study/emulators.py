@@ -20,6 +20,7 @@ from hmwidgets.errors import InputError, listed, require_choice, require_count
 from hmwidgets.problem.inputs import Inputs
 from hmwidgets.problem.runs import MOST_RUNS, outputs_in, unit_inputs
 from hmwidgets.problem.table import Source, Table
+from hmwidgets.study import boundaries as known_boundaries
 
 _MOST_IN_COVARIANCE = 5000
 
@@ -171,6 +172,7 @@ def fit_emulators(
     y: Source,
     *,
     inputs: Source | None = None,
+    boundaries: Sequence[known_boundaries.Boundary] = (),
     emulator: CustomEmulator | None = None,
     executor: Executor | None = None,
     seed: int = 0,
@@ -199,7 +201,9 @@ def fit_emulators(
             f"An emulator needs values at {FEWEST_RUNS} or more different inputs, but "
             f"{listed(scarce)} has fewer. Add runs, or leave it out."
         )
+    adjust = known_boundaries.adjuster(boundaries, ranges, names, choices, emulator is not None)
     rng = np.random.default_rng(seed)
     fitted = fit(training, choices, rng, grid=ranges.grid, custom=emulator, executor=executor)
-    notes = diagnostics.design_notes(training.x, ranges.names)
+    fitted, notes = adjust(fitted, training)
+    notes += diagnostics.design_notes(training.x, ranges.names)
     return Emulators(ranges, names, *fitted, training.y, notes)

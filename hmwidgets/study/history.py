@@ -117,7 +117,9 @@ class History:
         waves = self.waves[:start]
         with single_threaded_blas(), progress("Closing waves", len(plan) - start, "wave") as bar:
             for files, overrides in plan[start:]:
-                closing = Closing(self.definition, waves, runs, files, overrides, executor)
+                closing = Closing(
+                    self.folder.path, self.definition, waves, runs, files, overrides, executor
+                )
                 record, arrays = closing.close()
                 record = self.folder.write_wave(record, *arrays.packed())
                 waves = [*waves, Wave(record, self.definition, self.folder)]

@@ -56,7 +56,7 @@ def sample_region(
         return np.where(np.isnan(values), np.inf, values).ravel()
 
     rng, cut = np.random.default_rng(seed), Cut(score, cutoff)
-    size = population_size(len(low), 6e5)
+    size = population_size(len(low), 3e5)
     with single_threaded_blas():
         descent = descend(Population.of_cube(size, len(low), rng), [], cut, size, rng)
         if not descent.reached:

@@ -2,12 +2,12 @@
 
 import os
 import secrets
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -21,8 +21,9 @@ from hmwidgets.problem.inputs import MOST_POINTS, Inputs
 from hmwidgets.problem.runs import MOST_RUNS, read_runs
 from hmwidgets.problem.table import Source
 from hmwidgets.problem.targets import Targets
-from hmwidgets.study import designing, projecting, screening, simulating
+from hmwidgets.study import boundary_tables, designing, planning, projecting, screening, simulating
 from hmwidgets.study.barriers import allowed_region
+from hmwidgets.study.boundaries import Boundary, as_boundaries
 from hmwidgets.study.definition import Definition
 from hmwidgets.study.emulators import Emulators, Predicted
 from hmwidgets.study.folder import Folder
@@ -31,6 +32,9 @@ from hmwidgets.study.judgements import Judgements
 from hmwidgets.study.run_store import ERROR, SEED, without_repeats
 from hmwidgets.study.status import status
 from hmwidgets.study.wave import Wave
+
+if TYPE_CHECKING:
+    from hmwidgets.study.experiments import Experiments
 
 SimulatorSource = Callable[..., Any] | str | None
 _PROPOSING, _SAMPLING = 1, 2
@@ -57,6 +61,7 @@ class Study:
         simulator: SimulatorSource = None,
         command: str | None = None,
         constraints: str | Sequence[str] = (),
+        boundaries: Sequence[Boundary] = (),
         **judgements: Any,
     ) -> "Study":
         """Make a study in a new folder.
@@ -78,6 +83,8 @@ class Study:
             own,
         )
         allowed_region(definition)
+        supplied["boundaries"] = as_boundaries(boundaries)
+        definition, tables = boundary_tables.attach(definition, supplied["boundaries"])
         if place.path.is_file():
             raise InputError(f"{place.path} is a file. Give a folder for the study.")
         for name in ("study.toml", "runs", "waves"):
@@ -86,6 +93,7 @@ class Study:
                     f"{place.path} already holds a study, or at least its {name}. "
                     "Open it, or choose another folder."
                 )
+        boundary_tables.save(place.path, tables)
         place.write_definition(definition)
         return cls(History(place, supplied), simulator if callable(simulator) else None)
 
@@ -96,9 +104,11 @@ class Study:
         *,
         simulator: SimulatorSource = None,
         emulator: CustomEmulator | None = None,
+        boundaries: Sequence[Boundary] = (),
     ) -> "Study":
         """Open a study. If its study.toml was edited, its waves are worked out again."""
-        history = History(Folder(folder), {"emulator": emulator} if emulator else {})
+        supplied = {"emulator": emulator} if emulator else {}
+        history = History(Folder(folder), supplied | {"boundaries": as_boundaries(boundaries)})
         history.bring_up_to_date()
         return cls(history, simulator)
 
@@ -206,7 +216,7 @@ class Study:
 
     def _design(self, n: int, held: pd.DataFrame, **how: Any) -> pd.DataFrame:
         known, rng = pd.concat([*self._history.tables(), held]), self._rng(_PROPOSING, len(held))
-        return designing.design(self.definition, self.waves, known, n, rng, **how)
+        return designing.design(self.definition, self.waves, known, len(held), n, rng, **how)
 
     def propose(
         self, n: int, *, method: str | None = None, replicates: int | None = None
@@ -217,6 +227,20 @@ class Study:
         """
         held = self._history.waiting()
         return self._design(n, held, method=method, replicates=replicates, seeded=False)
+
+    def rank_designs(
+        self, designs: Mapping[str, Source] | None = None, *, n: int | None = None
+    ) -> pd.DataFrame:
+        """Rank your ``designs``, and each method's n runs, by the share they would misclassify."""
+        return planning.rank_designs(self, {} if designs is None else designs, n)
+
+    def design_map(self, design: Source, points: Source | None = None) -> pd.DataFrame:
+        """Return the chance that, after this design, each point is misclassified, and its terms."""
+        return planning.design_map(self, design, points)
+
+    def plan_runs(self, budget: int) -> planning.RunPlan:
+        """Advise on the size of the next wave, and on dividing a budget of runs between waves."""
+        return planning.plan_runs(self, budget)
 
     @contextmanager
     def _writing(self) -> Iterator[History]:
@@ -262,6 +286,7 @@ class Study:
                 cause = "The study already has all of these runs" if runs else "No runs are held"
                 raise InputError(f"{cause}, so there is nothing to make a wave of.")
             history.check(self.definition, [(together, own)])
+            boundary_tables.refresh(self.path, self.definition, self.waves)
             if len(new):
                 history.store.add(new)
             return history.close_wave(own, executor)
@@ -299,6 +324,7 @@ class Study:
             for _ in range(waves):
                 if self.waves and self.volume().value == 0:
                     break
+                boundary_tables.refresh(self.path, definition, self.waves)
                 # Ignoring held runs makes this the same design as before any interruption.
                 how = {"method": method, "replicates": replicates, "seeded": simulator.seeded}
                 design, done = self._design(n, pd.DataFrame(), **how), history.waiting()
@@ -325,6 +351,7 @@ class Study:
         inputs: Source | None = None,
         targets: Source | None = None,
         constraints: str | Sequence[str] | None = None,
+        boundaries: Sequence[Boundary] | None = None,
         **judgements: Any,
     ) -> None:
         """Change ranges, targets or judgements, and work every wave out again from its runs."""
@@ -350,6 +377,10 @@ class Study:
                 )
             allowed_region(new)
             history.check(new, [])
+            if boundaries is not None:
+                new, tables = boundary_tables.attach(new, as_boundaries(boundaries))
+                boundary_tables.save(self.path, tables)
+                history.supplied["boundaries"] = as_boundaries(boundaries)
             history.folder.write_definition(new)
             history.load()
             history.bring_up_to_date()
@@ -360,6 +391,21 @@ class Study:
             self._history.load()
             self._history.folder.remove_wave(self.waves_until(None)[-1].number)
             self._history.load()
+
+    def experiments(self, sd: Any = None, **options: Any) -> "Experiments":
+        """Return the outputs that have no target, to rank and choose from as experiments.
+
+        ``sd`` is their error. See ``study_experiments`` for the options.
+        """
+        from hmwidgets.study.experiment_sources import study_experiments
+
+        return study_experiments(self, sd, **options)
+
+    def add_observations(self, observations: Source, *, dataset: str | None = None) -> None:
+        """Add the results of new experiments to the targets, and work every wave out again."""
+        from hmwidgets.study.experiment_sources import add_observations
+
+        add_observations(self, observations, dataset)
 
     def report(
         self, wave: int | None = None, *, template: str | os.PathLike[str] | None = None
