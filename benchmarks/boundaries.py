@@ -93,11 +93,9 @@ def toy_example(_):
 
 def designs(length, rng):
     knowing, ignoring = Prior(length, PLACES), Prior(length, PLACES[:0])
-    candidates, points, even = (
-        rng.random((1000, 6)),
-        rng.random((2000, 6)),
-        latin_hypercube(60, 6, rng),
-    )
+    # The thesis judges designs on a grid of six values per input, of which this is a sample.
+    candidates, points = rng.random((1000, 6)), rng.integers(6, size=(2000, 6)) / 5
+    even = latin_hypercube(60, 6, rng)
     plain, best = (
         candidates[p.choose("v-optimal", candidates, points, 60, 0)] for p in (ignoring, knowing)
     )

@@ -59,13 +59,13 @@ def speed(_):
     def simulator(x):
         return np.sin(x @ mixing[0]) + 0.5 * np.cos(x @ mixing[1])
 
-    x, box = rng.random((80, 6)), rng.random((200_000, 6))
+    x = rng.random((80, 6))
     emulators = fit(Training.of(x, simulator(x)), EmulatorSettings(warp=False), rng).emulators
     goals = Goals(simulator(np.full(6, 0.4)), np.full(10, 0.1), np.full(10, 3.0), np.zeros(10))
     rule = Textbook(emulators, goals, (3.0,))
-    points, candidates = np.split(
-        box[cut_by(rule, 1.0).keeps(box)][: 2000 + candidates_for(100)], [2000]
-    )
+    count, score = 2000 + candidates_for(100), cut_by(rule, 1.0).score
+    region = hm.sample_region(score, [0] * 6, [1] * 6, count, cutoff=1.0, seed=0)
+    points, candidates = np.split(region.points, [2000])
     outlook = Outlook.of(rule, points)
     _, seconds = timed(lambda: outlook.choose("optimal", candidates, 100, 0, rng), 2)
     print(f"100 optimal runs, 10 outputs, 2,000 points: {seconds:.2f} s")

@@ -5,22 +5,15 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from scipy.linalg import solve_triangular
 
 from hmwidgets.arrays import Floats, Ints
+from hmwidgets.emulate import triangular
 from hmwidgets.emulate.derived import is_stochastic
 from hmwidgets.emulate.emulator_set import EmulatorSet
 from hmwidgets.threads import thread_map
 
-Correlation = Callable[[Floats, Floats], Floats]
+Covariance = Callable[[Floats, Floats], Floats]
 _PROBES = 24
-
-
-def _correlation(emulators: EmulatorSet, index: int, a: Floats, b: Floats) -> Floats:
-    one = emulators.select(np.array([index]))
-    scaled = emulators.covariance(a, b, index) / np.sqrt(one.latent(a).variance)
-    scaled /= np.sqrt(one.latent(b).variance.T)
-    return scaled
 
 
 def cholesky(correlation: Floats) -> Floats:
@@ -38,12 +31,13 @@ def cholesky(correlation: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class Correlations:
-    """One correlation function per group of outputs, and the ``group`` of each output.
+    """The ``group`` of each output, and the covariance function of each group's first output.
 
-    The outputs of a shared network or of a separable emulator form one group, and cost as one.
+    Outputs in a group have the same correlations, as those of a shared network or of a separable
+    emulator do, and cost as one. Methods take the ``variance`` of every output at the points.
     """
 
-    functions: Sequence[Correlation]
+    functions: Sequence[Covariance]
     group: Ints
     stochastic: bool = False
 
@@ -51,30 +45,37 @@ class Correlations:
     def of(cls, emulators: EmulatorSet, typical: Floats) -> "Correlations":
         """Group the outputs whose correlations agree among some ``typical`` points."""
         probes, functions, seen, group = typical[:_PROBES], [], list[Floats](), []
-        for j in range(len(emulators.outputs)):
-            own = _correlation(emulators, j, probes, probes)
+        for j, sd in enumerate(np.sqrt(emulators.latent(probes).variance.T)):
+            own = emulators.covariance(probes, probes, j) / np.outer(sd, sd)
             alike = [g for g, other in enumerate(seen) if np.allclose(own, other, 1e-5, 0)]
             group.append(alike[0] if alike else len(seen))
             if not alike:
                 seen.append(own)
-                functions.append(partial(_correlation, emulators, j))
+                functions.append(partial(emulators.covariance, index=j))
         return cls(functions, np.array(group), is_stochastic(emulators))
 
-    def left(self, points: Floats, design: Floats, sizes: Sequence[int]) -> Floats:
-        """Return the share of variance left by each number of the design's first runs.
+    def of_first(self, g: int, x: Floats, variance: Floats, count: int) -> Floats:
+        """Return group g's correlations between the first ``count`` points and all of them."""
+        per_sd = variance[:, np.argmax(self.group == g)] ** -0.5
+        result = self.functions[g](x[:count], x) * per_sd
+        result *= per_sd[:count, None]
+        return result
 
-        The shape is (sizes, points, outputs).
+    def left(self, x: Floats, variance: Floats, runs: int, sizes: Sequence[int]) -> Floats:
+        """Return the share of variance that the first ``runs`` of ``x`` leave at the rest.
+
+        The shape is (sizes, points, outputs), for the first so many of the runs.
         """
-        if len(design) == 0:
-            return np.ones((len(sizes), len(points), len(self.group)))
+        if runs == 0:
+            return np.ones((len(sizes), *variance.shape))
         if self.stochastic:
             # Replicates have scatter of their own, which emulators give only to distinct points.
-            design = design + 1e-13 * np.arange(1, len(design) + 1)[:, None]
+            x = x + 1e-13 * np.arange(runs, runs - len(x), -1).clip(0)[:, None]
 
-        def one(correlation: Correlation) -> Floats:
-            both = correlation(design, np.concatenate([design, points]))
-            among, across = np.split(both, [len(design)], axis=1)
-            white = solve_triangular(cholesky(among), across, lower=True, check_finite=False)
+        def one(g: int) -> Floats:
+            among, across = np.split(self.of_first(g, x, variance, runs), [runs], axis=1)
+            white = triangular.multiply(np.linalg.inv(cholesky(among)), across)
             return np.array([1 - np.einsum("ij,ij->j", white[:n], white[:n]) for n in sizes])
 
-        return np.stack(thread_map(one, self.functions), axis=-1)[..., self.group].clip(0, 1)
+        shares = thread_map(one, range(len(self.functions)))
+        return np.stack(shares, axis=-1)[..., self.group].clip(0, 1)

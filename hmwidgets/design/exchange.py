@@ -39,28 +39,27 @@ def _update_and_price(cross: Floats, down: Floats, along: Floats, weights: Float
 class Beliefs:
     """Each group's correlations among candidates and points, adjusted by the runs now in place.
 
-    Runs occupy numbered slots. ``left`` holds the share of variance left at the candidates and
-    then at the points.
+    ``x`` holds ``count`` candidates and then the points, and ``left`` the share of variance left
+    at each. Runs occupy numbered slots.
     """
 
     def __init__(
-        self, correlations: Correlations, candidates: Floats, points: Floats, slots: int
+        self, correlations: Correlations, x: Floats, variance: Floats, count: int, slots: int
     ) -> None:
-        groups, self.count = len(correlations.functions), len(candidates)
-        everywhere = np.concatenate([candidates, points])
-        self._prior = np.empty((groups, self.count, len(everywhere)), np.float32)
+        groups, self.count = len(correlations.functions), count
+        self._prior = np.empty((groups, count, len(x)), np.float32)
 
         def fill(g: int) -> float:
-            self._prior[g] = correlations.functions[g](candidates, everywhere)
+            self._prior[g] = correlations.of_first(g, x, variance, count)
             # A nearly exact emulator's covariance is mostly rounding, which noise must cover.
             some = min(self.count, 150)
             lowest = np.linalg.eigvalsh(self._prior[g, :some, :some].astype(float))[0]
             return max(_NOISE, -20 * lowest)
 
         self.noise = np.array(thread_map(fill, range(groups)))[:, None]
-        self.left = np.ones((groups, len(everywhere)))
+        self.left = np.ones((groups, len(x)))
         self._cross = self._prior[:, :, self.count :].copy()
-        self._rows = np.zeros((groups, slots, len(everywhere)))
+        self._rows = np.zeros((groups, slots, len(x)))
         self._precision = np.zeros((groups, slots, slots))
         self._changes: list[tuple[Floats, Floats]] = []
 

@@ -37,17 +37,16 @@ class Prior:
     def variance(self, x: Floats) -> Floats:
         return np.maximum(self._factor(x, x), 1e-12)
 
-    def correlation(self, a: Floats, b: Floats) -> Floats:
+    def covariance(self, a: Floats, b: Floats) -> Floats:
         free = np.isnan(self.places).all(axis=0)
         rest = Gaussian().correlation(a[:, free] / self.length, b[:, free] / self.length)
-        sds = np.sqrt(np.outer(self.variance(a), self.variance(b)))
-        return rest * self._factor(a[:, None], b) / sds
+        return rest * self._factor(a[:, None], b)
 
     def choose(self, method: str, candidates: Floats, points: Floats, n: int, fixed: int) -> Ints:
         """Choose a design as ``variance_design`` does (Jackson 2018, sections 2.5.8 and 5.3)."""
-        variance = self.variance(np.concatenate([candidates, points]))[:, None]
-        correlations = Correlations([self.correlation], np.zeros(1, np.intp))
-        return variance_design(method, correlations, variance, candidates, points, n, fixed)
+        x = np.concatenate([candidates, points])
+        one, variance = Correlations([self.covariance], np.zeros(1, np.intp)), self.variance(x)
+        return variance_design(method, one, x, variance[:, None], len(candidates), n, fixed)
 
     def warp(self, design: Floats) -> Floats:
         """Move an even design so that each input's density follows the variance (5.3.81).

@@ -71,14 +71,15 @@ def forecast(
     work = len(outlook.correlations.functions) * len(x) * sum(sum(s) ** 2 + 2000 for s in splits)
     draws = int(np.clip(_WORK / work, _FEWEST_DRAWS, _MOST_DRAWS))
     errors, priors = rng.standard_normal((len(group), len(x), draws)), []
-    for g, function in enumerate(outlook.correlations.functions):
-        correlation = function(x, x)
+    now = outlook.emulators.latent(x)
+    for g in np.unique(group):
+        correlation = outlook.correlations.of_first(g, x, now.variance, len(x))
         lower = cholesky(correlation)
         errors[group == g] = lower @ errors[group == g]
         # This includes the noise that rounding made necessary, which the draws have too.
         np.fill_diagonal(correlation, (lower**2).sum(axis=1))
         priors.append(correlation[: len(candidates)].copy())
-    world = _World(outlook, outlook.emulators.latent(x), priors, len(candidates))
+    world = _World(outlook, now, priors, len(candidates))
     with progress("Simulating waves", draws, "simulator") as bar:
 
         def one(drawn: Floats) -> list[float]:

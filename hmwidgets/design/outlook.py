@@ -31,28 +31,29 @@ def candidates_for(n: int) -> int:
 def variance_design(
     method: str,
     correlations: Correlations,
+    x: Floats,
     variance: Floats,
-    candidates: Floats,
-    points: Floats,
+    count: int,
     n: int,
     fixed: int,
+    *,
+    unit: Floats | float = 1.0,
 ) -> Ints:
     """Choose n candidates beside the first ``fixed``: "v-optimal", "d-optimal" or "max-variance".
 
-    ``variance`` has a row for each candidate and then each point, and a column per output.
+    ``x`` holds ``count`` candidates and then points. Each output's variance counts in its ``unit``.
     """
+    total = count + (method == "v-optimal") * _affordable_points(correlations, count, n)
+    beliefs = Beliefs(correlations, x[:total], variance[:total], count, n + fixed)
     member = correlations.group == np.arange(len(correlations.functions))[:, None]
-    at_candidates, at_points = np.split(variance, [len(candidates)])
+    at_candidates, at_points = np.split((variance[:total] / unit).T, [count], axis=1)
     if method == "v-optimal":
-        count = _affordable_points(correlations, len(candidates), n)
-        beliefs = Beliefs(correlations, candidates, points[:count], n + fixed)
-        return search(beliefs, MeanVariance(member @ at_points[:count].T), n, fixed, _ROUNDS)
-    beliefs = Beliefs(correlations, candidates, points[:0], n + fixed)
+        return search(beliefs, MeanVariance(member @ at_points), n, fixed, _ROUNDS)
     if method == "max-variance":
-        return search(beliefs, OwnVariance(member @ at_candidates.T), n, fixed, 0)
-    counts = member.sum(axis=1)
-    typical = np.exp(member @ np.log(np.maximum(at_candidates.T, 1e-300)) / counts[:, None])
-    return search(beliefs, OwnVariance(typical, counts), n, fixed, _ROUNDS)
+        return search(beliefs, OwnVariance(member @ at_candidates), n, fixed, 0)
+    sizes = member.sum(axis=1)
+    typical = np.exp(member @ np.log(at_candidates) / sizes[:, None])
+    return search(beliefs, OwnVariance(typical, sizes), n, fixed, _ROUNDS)
 
 
 def _affordable_points(correlations: Correlations, candidates: int, n: int) -> int:
@@ -103,8 +104,10 @@ class Outlook:
 
     def terms(self, points: Floats, design: Floats, sizes: Sequence[int]) -> list[Terms]:
         """Return the terms of Psi at each point, after each number of the design's first runs."""
-        now = self.emulators.latent(points)
-        shares = self.correlations.left(points, design, sizes)
+        x = np.concatenate([design, points])
+        both = self.emulators.latent(x)
+        now = Prediction(*(part[len(design) :] for part in both))
+        shares = self.correlations.left(x, both.variance, len(design), sizes)
         return [self.windows.terms(now, left) for left in shares]
 
     def choose(
@@ -121,23 +124,18 @@ class Outlook:
 
         The first runs of a ``nested`` optimal design are a good design of their own.
         """
+        correlations, count = self.correlations, len(candidates)
+        x = np.concatenate([candidates, self.sample[: POINTS * (4 if method == "optimal" else 1)]])
+        mean, variance = self.emulators.latent(x)
         if method != "optimal":
-            points = self.sample[:POINTS]
-            mean, variance = self.emulators.latent(np.concatenate([candidates, points]))
             # Outputs count alike when each is measured against its own spread over the region.
-            variance /= mean.var(axis=0) + variance.mean(axis=0)
-            return variance_design(
-                method, self.correlations, variance, candidates, points, n, fixed
-            )
-        now = self.emulators.latent(self.sample[: 4 * POINTS])
-        count = _affordable_points(self.correlations, len(candidates), n)
+            unit = mean.var(axis=0) + variance.mean(axis=0)
+            return variance_design(method, correlations, x, variance, count, n, fixed, unit=unit)
         # Points whose verdict is already safe say nothing about where to run.
-        rows, weights = _by_importance(self.windows.terms(now, np.array(0.3)).loss, count, rng)
-        objective = Misclassification(
-            self.windows,
-            Prediction(*(part[rows] for part in now)),
-            weights,
-            self.correlations.group,
-        )
-        beliefs = Beliefs(self.correlations, candidates, self.sample[rows], n + fixed)
+        doubt = self.windows.terms(Prediction(mean[count:], variance[count:]), np.array(0.3)).loss
+        points, weights = _by_importance(doubt, _affordable_points(correlations, count, n), rng)
+        now = Prediction(mean[count + points], variance[count + points])
+        objective = Misclassification(self.windows, now, weights, correlations.group)
+        rows = np.concatenate([np.arange(count), count + points])
+        beliefs = Beliefs(correlations, x[rows], variance[rows], count, n + fixed)
         return search(beliefs, objective, n, fixed, 0 if nested else _ROUNDS)

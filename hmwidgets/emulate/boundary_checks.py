@@ -113,6 +113,8 @@ def far_from_emulator(
     objections, one = [], ordinary.select(np.array([j]))
     x, (lowest, highest, _) = training.x[np.isfinite(training.y[:, j])], one.outputs[0].seen
     for k in used:
+        if not np.ptp(x[:, np.isfinite(known[k].place)], axis=0).all():
+            continue  # the runs say nothing of how the output changes towards it
         nearest = np.argsort(distances(x, known[k].place))[: np.clip(len(x) // 4, 8, 50)]
         there = project(x[nearest], known[k].place)
         given, expected = known[k].of(np.array([j])).predict(there), one.latent(there)

@@ -245,7 +245,7 @@ def adjust(
     adjusted = thread_map(lambda j: adjuster.output(j, first), range(count))
     # Extrapolation alone may miss a true boundary. One that is wrong also fails to predict runs.
     for j, used in enumerate(first):
-        if used and adjuster.lead(j, adjusted[j]) <= 0:
+        if used and adjuster.lead(j, adjusted[j]) < 0:
             objections += far_from_emulator(known, sorted(used), j, plain.emulators, training)
     last = uses()
     for j in range(count):

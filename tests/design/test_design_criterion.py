@@ -132,15 +132,20 @@ def test_a_forecast_of_one_wave_is_psi_and_more_waves_do_better():
     assert gain.mean() > 4 * gain.std() / np.sqrt(len(gain))
 
 
+def left_by(outlook, design, sizes):
+    x = np.vstack([design, POINTS])
+    return outlook.correlations.left(x, outlook.emulators.latent(x).variance, len(design), sizes)
+
+
 def test_adding_and_removing_runs_matches_conditioning_afresh():
-    correlations = Outlook.of(RULES["three outputs"], POINTS).correlations
-    beliefs = Beliefs(correlations, DESIGN, POINTS, 3)
+    outlook, x = Outlook.of(RULES["three outputs"], POINTS), np.vstack([DESIGN, POINTS])
+    beliefs = Beliefs(outlook.correlations, x, outlook.emulators.latent(x).variance, len(DESIGN), 3)
     for slot in range(3):
         beliefs.add(slot, slot)
     beliefs.remove(1)
     beliefs.add(1, 4)
     beliefs.resolved(np.ones((3, len(POINTS))))
-    three, four = correlations.left(POINTS, DESIGN[[0, 4, 2, 5]], [3, 4])
+    three, four = left_by(outlook, DESIGN[[0, 4, 2, 5]], [3, 4])
     assert_allclose(beliefs.at_points.T, three, atol=2e-3)
     assert_allclose(beliefs.left_after(5).T, four, atol=2e-3)
 
@@ -159,7 +164,7 @@ def test_the_search_is_near_the_best_of_all_designs(method):
             )
         if method == "optimal":
             return outlook.terms(POINTS, x, [3])[0].loss.mean()
-        left = outlook.correlations.left(POINTS, x, [3])[0]
+        left = left_by(outlook, x, [3])[0]
         return (left * outlook.emulators.latent(POINTS).variance).mean()
 
     every = sorted(loss(rows) for rows in combinations(range(13), 3))
@@ -200,7 +205,7 @@ def test_every_kind_of_emulator_has_a_criterion_and_an_optimal_design(kind):
         for design in (DESIGN[:0], best, DESIGN)
     )
     assert chosen < random < before
-    repeated = outlook.correlations.left(POINTS, np.tile(DESIGN, (2, 1)), [6, 12]).mean(axis=(1, 2))
+    repeated = left_by(outlook, np.tile(DESIGN, (2, 1)), [6, 12]).mean(axis=(1, 2))
     assert (repeated[1] < repeated[0] - 1e-4) == (kind == "stochastic")
 
 
@@ -223,8 +228,8 @@ def test_a_v_optimal_design_makes_use_of_the_boundaries():
 
     def variance_left(prior):
         x = candidates[prior.choose("v-optimal", candidates, POINTS, 8, 0)]
-        across = knowing.correlation(x, POINTS)
-        resolved = (np.linalg.solve(knowing.correlation(x, x), across) * across).sum(axis=0)
-        return (knowing.variance(POINTS) * (1 - resolved)).mean()
+        across = knowing.covariance(x, POINTS)
+        resolved = (np.linalg.solve(knowing.covariance(x, x), across) * across).sum(axis=0)
+        return (knowing.variance(POINTS) - resolved).mean()
 
     assert variance_left(knowing) < 0.7 * variance_left(Prior(0.4, NO_BOUNDARY))
