@@ -19,4 +19,43 @@ def report(folder: Path, wave: int | None, template: Path | None) -> None:
         click.echo(path)
 
 
-COMMANDS = [report]
+@click.command()
+@click.argument("name")
+@click.argument("file", type=PATH)
+def template(name: str, file: Path) -> None:
+    """Copy a report's template, such as wave or study, for you to edit."""
+    from hmwidgets.report.template import copy_template
+
+    click.echo(copy_template(name, file))
+
+
+@click.command(context_settings={"ignore_unknown_options": True})
+@options.folder
+@click.argument("rest", nargs=-1, type=click.UNPROCESSED, metavar="[JUPYTER OPTIONS]")
+def lab(folder: Path, rest: tuple[str, ...]) -> None:
+    """Open JupyterLab on a notebook that explores the study.
+
+    Options after DIR, such as --no-browser or --port 8890, go to JupyterLab.
+    """
+    from hmwidgets.report.lab import open_lab
+
+    open_lab(folder, rest)
+
+
+@click.command()
+@options.folder
+@click.argument("destination", type=PATH, metavar="[NEW]", required=False)
+@click.option("--prepare", is_flag=True, help="For postBuild: add the app to this Jupyter.")
+def binder(folder: Path, destination: Path | None, prepare: bool) -> None:
+    """Copy the study into a folder that you can push, and open on Binder."""
+    from hmwidgets.report import binder
+
+    study = hm.Study.open(folder)
+    if prepare:
+        binder.prepare(study)
+        return
+    click.echo(f"Wrote {binder.export(study, destination)}. Its README.md says how to publish it.")
+    click.echo("Anyone will then be able to read all of the study's targets and runs.")
+
+
+COMMANDS = [report, template, lab, binder]

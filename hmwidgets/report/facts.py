@@ -9,6 +9,7 @@ import pandas as pd
 
 from hmwidgets import __version__
 from hmwidgets.errors import listed
+from hmwidgets.match import resolution
 from hmwidgets.match.volume import share
 from hmwidgets.study import advice
 from hmwidgets.study.judgements import ORDERS
@@ -16,6 +17,8 @@ from hmwidgets.study.study import Study
 from hmwidgets.study.wave import Wave
 
 _LIBRARIES = ("numpy", "scipy", "pandas", "numba", "jax", "bokeh", "papermill")
+_FOUND = "What was found."
+_LITTLE_RESOLVED = 0.1
 _WORST_FIRST = {"unreliable": 0, "weak": 1, "constant": 2, "good": 3}
 _RULES = {
     "joint": "an input is ruled out when it has too small a chance of matching all targets at once",
@@ -42,11 +45,36 @@ def scope(study: Study, wave: Wave) -> str:
 def account(wave: Wave) -> dict[str, str | list[str]]:
     """Return what a wave found, how far to trust it and what to do next."""
     return {
-        "What was found.": advice.finding(wave.record),
+        _FOUND: advice.finding(wave.record),
         "How far to trust it.": advice.trust(wave.record),
         "Take note.": advice.cautions(wave.record),
         "What to do next.": advice.next_step(wave.record),
     }
+
+
+def _learnt(study: Study) -> str:
+    """Name the inputs whose variance the waves have cut most, and those left nearly untouched."""
+    names, points = study.definition.inputs.names, study.waves[-1].arrays.population.points
+    before, after = resolution.box_covariance(len(names)), resolution.covariance(points)
+    resolved = pd.Series(resolution.each_resolution(before, after), names).nlargest(len(names))
+    best, vague = resolved[resolved >= _LITTLE_RESOLVED][:4], resolved[resolved < _LITTLE_RESOLVED]
+    shares = ", ".join(f"{name!r} ({part:.0%})" for name, part in best.items())
+    parts = [f"most about {shares}, as shares of their variance resolved"] * bool(shares)
+    parts += [f"next to nothing about {listed(vague.index)}"] * bool(len(vague))
+    return f"Taking one input at a time, the targets say {', and '.join(parts)}."
+
+
+def overall_account(study: Study) -> dict[str, str | list[str]]:
+    """Return the last wave's account, opening with what all the waves found together."""
+    last = study.waves[-1]
+    if last.volume.value == 0:
+        return account(last)
+    found = [
+        f"After wave {last.number}, the share of the input box still plausible is {last.volume}.",
+        _learnt(study),
+        f"Of all the runs, {last.record.known_matches:,} match every target.",
+    ]
+    return account(last) | {_FOUND: found}
 
 
 def judgements(study: Study, wave: Wave) -> dict[str, str]:

@@ -39,7 +39,7 @@ class Kernels:
         class Manager(AsyncKernelManager):
             kernel_spec = spec
 
-            async def start_kernel(self, **options: Any) -> None:
+            async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
                 self._sockets = tempfile.TemporaryDirectory(prefix="hmw-")
                 # Kernels that start together can be given the same port; files cannot clash.
                 if os.name == "posix" and len(self._sockets.name) < _LONGEST_SOCKET_PATH:
@@ -49,7 +49,7 @@ class Kernels:
                 if kernels.stopped:
                     kernels.stop()
 
-            async def cleanup_resources(self, restart: bool = False) -> None:
+            async def cleanup_resources(self, restart: bool = False) -> None:  # type: ignore[override]
                 kernels._running.discard(self)
                 await super().cleanup_resources(restart)
                 self._sockets.cleanup()

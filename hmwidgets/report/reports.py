@@ -31,5 +31,4 @@ def write_reports(
     ]
     if wave is None and template is None:
         reports.append(Report(Template.read("study"), folder / "study", own))
-    # The last are the slowest, so they start first.
-    return run_reports(reports[::-1])[::-1]
+    return run_reports(reports)

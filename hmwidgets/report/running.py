@@ -93,7 +93,8 @@ def run_reports(reports: Sequence[Report]) -> list[Path]:
     # Threads also keep the kernels' event loops apart from that of a notebook which calls this.
     pool = ThreadPoolExecutor(workers)
     try:
-        running = {pool.submit(_execute, report, kernels): k for k, report in enumerate(reports)}
+        latest_first = reversed(range(len(reports)))  # the slowest should not start last
+        running = {pool.submit(_execute, reports[k], kernels): k for k in latest_first}
         from hmwidgets.report.page import to_html  # slow to import, so the kernels start first
 
         with progress("Writing reports", len(reports), "report") as bar:
