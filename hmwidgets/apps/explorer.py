@@ -3,7 +3,6 @@
 from threading import Thread
 from typing import Any
 
-import panel as pn
 from IPython.display import display
 
 from hmwidgets.apps.pages import Pages
@@ -11,9 +10,10 @@ from hmwidgets.errors import InputError
 from hmwidgets.study.study import Study
 from hmwidgets.study.view import warm_up
 from hmwidgets.widgets.controls import Controls
+from hmwidgets.widgets.live import load_scripts
 from hmwidgets.widgets.state import State
 
-_HEIGHT = 660
+_HEIGHT = 600
 
 
 class Explorer:
@@ -21,16 +21,14 @@ class Explorer:
 
     def __init__(self, state: State) -> None:
         self.state, self.controls = state, Controls(state)
-        self.pages = Pages(
-            state, sizing_mode="stretch_width", height=_HEIGHT, styles={"background": "white"}
-        )
+        self.pages = Pages(state, styles={"height": f"{_HEIGHT}px", "background": "white"})
 
     def __repr__(self) -> str:
         return "An explorer, which shows itself in JupyterLab. From a terminal, use 'hmw serve'."
 
     def _ipython_display_(self) -> None:
         # Every time, since the output that held the scripts may have been cleared.
-        pn.extension(inline=True)
+        load_scripts()
         display(self.controls, self.pages.layout)
         Thread(target=warm_up, args=[self.state.view], daemon=True).start()
 

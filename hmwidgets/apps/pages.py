@@ -1,6 +1,5 @@
 """The explorer's tabs. Only the one that is open is built and redrawn."""
 
-from importlib.util import find_spec
 from io import StringIO
 from typing import Any, NamedTuple
 
@@ -12,6 +11,7 @@ from hmwidgets.plots import style
 from hmwidgets.plots.catalogue import PLOTS
 from hmwidgets.problem.table_file import to_csv
 from hmwidgets.study import advice
+from hmwidgets.study.survey import Survey
 from hmwidgets.widgets.live import LivePlot, LiveSummary, paragraph, text_pane
 from hmwidgets.widgets.state import State
 
@@ -28,7 +28,8 @@ TABS = {
 _IN_TOOLBAR = ("below", "above", "zoom", "by", "since", "against", "output", "along")
 _TAB_LOOK = f"""
 :host .bk-btn-group .bk-btn, :host .bk-btn-group .bk-btn.bk-active {{
-  background: none; border: none; border-radius: 0; box-shadow: none; padding: 8px 14px;
+  background: none !important; box-shadow: none !important; outline: none;
+  border: none; border-radius: 0; padding: 8px 14px;
   font-size: 14px; color: {style.MUTED}; border-bottom: 3px solid transparent }}
 :host .bk-btn-group .bk-btn.bk-active {{ color: {style.INK}; border-color: {style.BLUE} }}
 :host .bk-btn-group .bk-btn:focus-visible {{ outline: 2px solid {style.SKY} }}
@@ -45,12 +46,17 @@ class _Standing:
 
     def __init__(self, state: State) -> None:
         self.state = state
-        self.layout = text_pane(max_height=110, styles={"overflow-y": "auto"})
+        look = {
+            "overflow-y": "auto",
+            "border-top": f"1px solid {style.FAINT}",
+            "padding-top": "4px",
+        }
+        self.layout = text_pane(max_height=88, styles=look, margin=(6, 10, 4, 10))
         self.refresh()
 
     def refresh(self) -> None:
         *found, step = advice.summary(self.state.view.wave.record)
-        self.layout.object = paragraph(" ".join(found), "muted") + f"<b>{paragraph(step)}</b>"
+        self.layout.object = f"<b>{paragraph(step)}</b>" + paragraph(" ".join(found), "muted")
 
 
 class Pages:
@@ -59,11 +65,10 @@ class Pages:
     def __init__(self, state: State, **layout: Any) -> None:
         self.state, self._controls = state, PanelControls(state)
         self._summary = LiveSummary(state, follow=False)
-        self._pages: dict[str, _Page] = {}
+        self._experiments_of: dict[Survey, _Page] = {}
         self._chosen = {tab: names[0] for tab, names in TABS.items()}
-        extra = [EXPERIMENTS] if find_spec("hmwidgets.apps.experiments") else []
         self.tabs = pn.widgets.RadioButtonGroup(
-            options=[OVERVIEW, *TABS, *extra], stylesheets=[LOOK, _TAB_LOOK], margin=(0, 6)
+            options=[OVERVIEW, *TABS, EXPERIMENTS], stylesheets=[LOOK, _TAB_LOOK], margin=(0, 6)
         )
         self.tabs.param.watch(lambda _: self._open(), "value")
         download = pn.widgets.FileDownload(
@@ -76,7 +81,9 @@ class Pages:
         bar = pn.Row(self.tabs, pn.HSpacer(), download, sizing_mode="stretch_width")
         bar.styles = {"border-bottom": f"1px solid {style.FAINT}"}
         self._body = pn.Column(sizing_mode="stretch_both", min_height=0)
-        self.layout = pn.Column(bar, self._summary.layout, self._body, min_width=0, **layout)
+        self.layout = pn.Column(
+            bar, self._summary.layout, self._body, sizing_mode="stretch_both", **layout
+        )
         self._open()
         state.on_change(self._refresh)
 
@@ -85,9 +92,9 @@ class Pages:
 
     def _overview(self) -> _Page:
         standing, pairs, bars = _Standing(self.state), self._plot("pairs"), self._plot("resolution")
-        bars.layout.param.update(sizing_mode="stretch_height", width=250, max_height=420)
+        bars.layout.param.update(sizing_mode="stretch_height", width=240)
         plots = pn.Row(pairs.layout, bars.layout, sizing_mode="stretch_both", margin=(0, 6))
-        layout = pn.Column(standing.layout, plots, sizing_mode="stretch_both")
+        layout = pn.Column(plots, standing.layout, sizing_mode="stretch_both")
         return _Page(layout, [standing, pairs, bars])
 
     def _choose(self, tab: str, name: str) -> None:
@@ -124,7 +131,8 @@ class Pages:
         tab = self.tabs.value
         if tab == EXPERIMENTS:
             # It has a state of its own, which must outlive a visit to another tab.
-            self._page = self._pages[tab] = self._pages.get(tab) or self._experiments()
+            self._page = self._experiments_of.get(self.state.survey) or self._experiments()
+            self._experiments_of = {self.state.survey: self._page}
         else:
             self._page = self._overview() if tab == OVERVIEW else self._one_plot(tab)
         self._summary.layout.visible = tab != EXPERIMENTS

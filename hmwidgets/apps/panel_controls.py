@@ -20,7 +20,10 @@ _FORMATS = {
     "units": "return `${+tick.toPrecision(4)}`",
     "share": "return `${(100 * tick).toFixed(1)}%`",
 }
-LOOK = f":host {{ font-family: {style.FONT}; font-size: 12px; color: {style.INK} }}"
+LOOK = f"""
+:host {{ font-family: {style.FONT}; font-size: 12px; color: {style.INK} }}
+option:checked {{ background: #cfe6f5 }}
+"""
 
 
 class QuickSlider(pn.widgets.FloatSlider):

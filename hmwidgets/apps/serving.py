@@ -49,9 +49,9 @@ class _Site:
     def page(self) -> pn.Row:
         state = State(self._latest(), **self._values)
         sidebar = PanelControls(state).sidebar(self._replace if self._may_apply else None)
-        pages = Pages(state, sizing_mode="stretch_both")
+        pages = Pages(state)
         size = {"height": "100vh", "min-height": "560px"}
-        return pn.Row(sidebar, pages.layout, sizing_mode="stretch_width", styles=size, margin=0)
+        return pn.Row(sidebar, pages.layout, sizing_mode="stretch_both", styles=size, margin=0)
 
 
 def _hosts(address: str, port: int) -> list[str]:

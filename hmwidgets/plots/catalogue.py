@@ -65,7 +65,7 @@ PLOTS = {
     ),
     "variance": Entry(
         "Variance by stage",
-        "An input whose dots fall towards zero has been pinned down. One that stays near 1 has not.",
+        "An input whose dots fall towards zero is pinned down. One that stays near 1 is not.",
         learnt.input_spread,
         learning.variance_plot,
     ),
@@ -97,7 +97,7 @@ PLOTS = {
     ),
     "informs": Entry(
         "What informs what",
-        "The share of each input's variance that each target would resolve if it were the only one.",
+        "The share of each input's variance that each target would resolve by itself.",
         learnt.informs,
         learning.informs_plot,
     ),

@@ -27,14 +27,17 @@ class ResolutionBars:
 
     def __init__(self, table: pd.DataFrame, **options: Any) -> None:
         names = list(table.index)
-        defaults = {"x_range": (0, 1.02), "y_range": (len(names) - 0.4, -0.6), "tools": "save"}
-        defaults |= {"height": 110 + 22 * len(names), "name": "resolution"}
+        y_range = (max(len(names), 4) - 0.4, -0.6)
+        defaults = {"x_range": (-0.03, 1.04), "y_range": y_range, "tools": "save"}
+        defaults |= {"height": 130 + 22 * max(len(names), 4), "name": "resolution"}
         self.figure = plot = style.new_figure("Variance resolved", **defaults | options)
         style.name_ticks(plot.yaxis[0], names)
         plot.xaxis.update(formatter=NumeralTickFormatter(format="0%"), ticker=[0, 0.5, 1])
         plot.ygrid.visible = False
         self._source = source = ColumnDataSource(self._data(table), name="resolved", syncable=False)
-        bars = plot.hbar("y", 0.66, "resolution", source=source, color=style.BLUE)
+        bars = plot.hbar(
+            "y", min(0.66, 0.1 * max(len(names), 3)), "resolution", source=source, color=style.BLUE
+        )
         own = plot.scatter("original", "y", source=source, color=style.ORANGE, size=8)
         style.add_legend(plot, {"Now": [bars], "Study": [own]}, below=True)
         fields = {"Input": "@name", "Now": "@resolution{0.0%}", "Study": "@original{0.0%}"}

@@ -15,7 +15,7 @@ from hmwidgets.study.tables.split import GROUPS
 _NEAR = 3.0
 _FARTHEST = 1000.0
 _TICKS = (1, 3, 10, 30, 100, 300, 1000)
-_BAR_COLOURS = (style.INK, style.RED, style.GREEN, style.PURPLE)
+_BAR_COLOURS = (style.INK, style.PURPLE, style.GREEN, style.MUTED)
 
 
 def _squeezed(sds: Any) -> Floats:
@@ -64,7 +64,7 @@ def runs_plot(runs: pd.DataFrame, bars: pd.DataFrame, **options: Any) -> figure:
     heights, names = _height(runs, bars), list(bars.index)
     plot = _target_figure(bars, "Runs against their targets", heights, **options)
     classes = [str(name) for name in pd.CategoricalIndex(runs.index).categories]
-    colours = [*style.layered(len(classes) - (SELECTED in classes)), style.PURPLE]
+    colours = [*style.layered(len(classes) - (SELECTED in classes)), style.RED]
     items, dots = {}, []
     for label, colour in zip(classes, colours, strict=False):
         if (own := np.asarray(runs.index == label)).any():

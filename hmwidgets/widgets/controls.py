@@ -38,8 +38,9 @@ class Controls:
         return self._widgets[name]
 
     def _make(self, name: str, spec: Spec) -> Any:
-        widget = _WIDGETS[spec.kind](description=spec.label, style={"description_width": "initial"})
-        widget.layout.width = "380px" if spec.kind in ("slider", "choices") else "auto"
+        style = {"description_width": "165px" if spec.kind == "slider" else "initial"}
+        widget = _WIDGETS[spec.kind](description=spec.label, style=style)
+        widget.layout.width = "385px" if spec.kind in ("slider", "choices") else "auto"
         widget.add_class(f"hmw-{name}")
         widget.observe(lambda change: self._bindings.moved(name, change.new), "value")
         return widget

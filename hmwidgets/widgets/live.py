@@ -19,8 +19,8 @@ _UPDATABLE: dict[str, Any] = {"pairs": Mosaic, "output pairs": Mosaic, "resoluti
 _OF_CHOSEN_INPUTS = ("pairs", "resolution", "measures")
 _TEXT = f"""
 :host {{ font-family: {style.FONT}; color: {style.INK}; font-size: 13px; line-height: 1.4 }}
-p {{ margin: 0 0 3px }}
-.headline {{ font-size: 17px; font-weight: 600; margin-right: 8px }}
+p {{ margin: 0 0 2px }}
+.headline {{ font-size: 17px; font-weight: 600 }}
 .muted {{ color: {style.MUTED} }}
 .caution, .notice {{ border-left: 3px solid {style.ORANGE}; background: #fff6e3; padding: 1px 8px }}
 .notice {{ border-color: {style.BLUE}; background: #e6f2f9 }}
@@ -38,10 +38,16 @@ def text_pane(html: str = "", **options: Any) -> pn.pane.HTML:
     return pn.pane.HTML(html, disable_math=True, stylesheets=[_TEXT], **options)
 
 
+def load_scripts() -> None:
+    """Put Panel's scripts in the notebook itself, so that it needs no network."""
+    # The browser_info model would fetch its style sheets from the web.
+    pn.extension(inline=True, browser_info=False)
+
+
 def show_in_notebook(layout: Any) -> None:
-    """Display a Panel layout, with its scripts in the notebook so that it needs no network."""
+    """Display a Panel layout, loading the scripts if this is the first."""
     if not pn.extension._loaded or not pn.config.inline:
-        pn.extension(inline=True)
+        load_scripts()
     display(layout)
 
 
@@ -50,7 +56,7 @@ class LiveSummary:
 
     def __init__(self, state: State, *, follow: bool = True) -> None:
         self.state = state
-        self.layout = text_pane(css_classes=["hmw-summary"], min_height=48)
+        self.layout = text_pane(css_classes=["hmw-summary"], min_height=64, margin=(6, 10, 0, 10))
         self.refresh()
         if follow:
             state.on_change(self.refresh)
@@ -61,11 +67,16 @@ class LiveSummary:
         support = words.support(view) if len(view.rows) else ""
         if state.condition and len(view.rows):
             support += f" {share_meeting(view, state.condition):.1%} of it is selected."
+        parts = {
+            "notice": state.notice,
+            "caution": " ".join(words.cautions(view)),
+            "muted": support,
+        }
+        spans = [
+            f'<span class="{look}">{escape(text)}</span>' for look, text in parts.items() if text
+        ]
         self.layout.object = (
-            f'<p><span class="headline">{escape(words.headline(view))}</span> '
-            f'<span class="muted">{escape(support)}</span></p>'
-            + paragraph(" ".join(words.cautions(view)), "caution")
-            + paragraph(state.notice, "notice")
+            f"{paragraph(words.headline(view), 'headline')}<p>{' '.join(spans)}</p>"
         )
 
     def _ipython_display_(self) -> None:

@@ -12,7 +12,7 @@ from hmwidgets.widgets.state import State
 
 SECTIONS = {
     "All outputs": ("error", "discrepancy", "extra_discrepancy", "cutoff"),
-    "Rule": ("rule", "budget", "max_cutoff", "second_cutoff", "third_cutoff"),
+    "The cut": ("rule", "budget", "max_cutoff", "second_cutoff", "third_cutoff"),
     "One output": ("output", "output_sd", "output_discrepancy"),
     "What counts": ("datasets", "outputs"),
     "Show": ("wave", "condition", "inputs"),
@@ -139,6 +139,12 @@ class Bindings:
         """Pass the user's value on. If it is refused the widget goes back, unless it was typed."""
         if self._showing:
             return
+        spec = self._shown[name]
+        if spec.kind == "slider":
+            value = float(f"{value:.12g}")
+            # A slider reports the step nearest to a value that it was given, as if it had moved.
+            if abs(value - spec.value) <= spec.span[2] / 2:
+                return
         state, parameter = self._state, _OF_ONE_OUTPUT.get(name, name)
         if name in _OF_ONE_OUTPUT:
             value = getattr(state, parameter) | {state.output: value}

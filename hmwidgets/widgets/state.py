@@ -1,4 +1,4 @@
-"""The judgements being tried and the choices of what to show, which all controls and plots share."""
+"""The judgements being tried and the choice of what to show, shared by all controls and plots."""
 
 from collections.abc import Callable
 from dataclasses import replace

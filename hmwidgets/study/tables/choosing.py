@@ -7,6 +7,8 @@ import numpy as np
 from hmwidgets.errors import InputError, suggestion
 from hmwidgets.study.view import View
 
+_MOST_WAVES = 7
+
 
 def inputs_by_constraint(view: View) -> list[str]:
     """Return all inputs, those whose variance the study has resolved most coming first."""
@@ -22,6 +24,15 @@ def outputs_by_blame(view: View) -> list[str]:
         for name, share in wave.record.blame.items():
             blame[name] += share * (1 - wave.record.kept)
     return sorted(names, key=lambda name: -blame[name])
+
+
+def landmark_waves(view: View) -> list[int]:
+    """Return every wave if they are few, or else some that are spread over the fall in volume."""
+    if view.number <= _MOST_WAVES:
+        return list(range(1, view.number + 1))
+    fall = np.log([max(wave.volume.value, 1e-300) for wave in view.survey.waves[: view.number]])
+    steps = np.linspace(fall[0], fall[-1], _MOST_WAVES - 1)
+    return sorted({1, view.number, *(int(np.abs(fall - at).argmin()) + 1 for at in steps)})
 
 
 def chosen(

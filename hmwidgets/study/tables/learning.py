@@ -12,7 +12,12 @@ from hmwidgets.match import resolution
 from hmwidgets.match.rules import implausibility
 from hmwidgets.problem.inputs import MOST_INPUTS
 from hmwidgets.study import screening
-from hmwidgets.study.tables.choosing import chosen, chosen_outputs, inputs_by_constraint
+from hmwidgets.study.tables.choosing import (
+    chosen,
+    chosen_outputs,
+    inputs_by_constraint,
+    landmark_waves,
+)
 from hmwidgets.study.view import View, adjusted
 from hmwidgets.study.wave import Wave, positions
 
@@ -44,7 +49,7 @@ def input_resolution(view: View, inputs: Sequence[str] | None = None) -> pd.Data
     return pd.DataFrame({"resolution": now, "original": own}, pd.Index(names, name="input"))
 
 
-def _stages(view: View, by: str) -> dict[str, tuple[Floats, Floats]]:
+def _stages(view: View, by: str, waves: Sequence[int]) -> dict[str, tuple[Floats, Floats]]:
     """Return the points and covariance of each region on the way to this one."""
     require_choice("by", by, ("wave", "dataset"))
 
@@ -54,8 +59,8 @@ def _stages(view: View, by: str) -> dict[str, tuple[Floats, Floats]]:
 
     stages = {}
     if by == "wave":
-        earlier = [wave for wave in view.survey.waves[: view.number - 1] if wave.volume.value]
-        stages = {f"Wave {wave.number}": saved(wave) for wave in earlier}
+        earlier = [view.survey.waves[number - 1] for number in waves if number < view.number]
+        stages = {f"Wave {wave.number}": saved(wave) for wave in earlier if wave.volume.value}
     for k in range(1, len(view.datasets)) if by == "dataset" else ():
         with suppress(InputError):  # a second or third maximum needs that many targets
             part = view.under(outputs=view.counted, datasets=view.datasets[:k])
@@ -75,7 +80,7 @@ def input_spread(
     input's scale of 0 to 1, which is from ``lower`` to ``upper`` in its units.
     """
     names, ranges, rows = _inputs(view, inputs), view.survey.inputs, []
-    for stage, (x, covariance) in _stages(view, by).items():
+    for stage, (x, covariance) in _stages(view, by, landmark_waves(view)).items():
         ends = np.stack([x.min(axis=0), x.max(axis=0)])
         units, left = ranges.from_unit(ends), 12 * covariance.diagonal()
         for name, j in zip(names, positions(names, ranges.names), strict=True):
@@ -93,10 +98,10 @@ def resolution_measures(
     """
     names = view.survey.inputs.names if inputs is None else _inputs(view, inputs)
     require_count("since", since, 0, view.number - 1)
-    stages, before = _stages(view, by), resolution.box_covariance(len(names))
+    stages = _stages(view, by, range(since + 1, view.number))
+    before = resolution.box_covariance(len(names))
     if since and (start := view.survey.waves[since - 1]).volume.value:
         before = _among(view, resolution.covariance(start.arrays.population.points), names)[1]
-        stages = dict(list(stages.items())[since * (by == "wave") :])
     rows = [
         [
             float(resolution.resolution(before, _among(view, covariance, names)[1], measure))

@@ -16,6 +16,7 @@ from hmwidgets.study.tables.choosing import (
     chosen,
     chosen_outputs,
     inputs_by_constraint,
+    landmark_waves,
     outputs_by_blame,
 )
 from hmwidgets.study.tables.pairs import (
@@ -67,12 +68,13 @@ def run_outputs(
 def pass_rates(view: View, outputs: Sequence[str] | None = None) -> pd.DataFrame:
     """Return the share of each wave's runs that meet each target (Figure 4.7)."""
     rates = view.met[chosen_outputs(view, outputs, _USUAL_OUTPUTS)].groupby(level=0).mean()
+    rates = rates[rates.index.isin(landmark_waves(view))]
     return rates.rename(index=lambda wave: f"Wave {wave}").T
 
 
 def variance_ratios(view: View, outputs: Sequence[str] | None = None) -> pd.DataFrame:
-    """Return each wave's median emulator variance over each target's error variance (Figure 4.8)."""
-    names, waves = view.targets.names, view.survey.waves[: view.number]
+    """Return each wave's median emulator variance over the error variance (Figure 4.8)."""
+    names, waves = view.targets.names, [view.survey.waves[k - 1] for k in landmark_waves(view)]
     ratios = pd.DataFrame({f"Wave {w.number}": w.record.emulator_error for w in waves}, names)
     own, now = view.survey.targets.goals.sd, view.targets.goals.sd
     ratios = ratios.astype(float).mul(own / np.where(now > 0, now, np.nan), axis=0) ** 2
@@ -82,7 +84,7 @@ def variance_ratios(view: View, outputs: Sequence[str] | None = None) -> pd.Data
 def output_pairs(
     view: View, outputs: Sequence[str] | None = None, *, by: str = "wave", condition: str = ""
 ) -> Pairs:
-    """Return the runs, and the emulators' means over the region, by pairs of outputs (Figure 4.9)."""
+    """Return the runs, and the emulators' means in the region, by pairs of outputs (Figure 4.9)."""
     names = chosen("emulated target", outputs, outputs_by_blame(view), USUAL_PANELS, MOST_PANELS)
     bars = target_bars(view, names)
     lower = (bars["value"] - 8 * bars["unit"]).to_numpy()

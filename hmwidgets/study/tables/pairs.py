@@ -13,7 +13,7 @@ from hmwidgets.match.projection import Frame, marginals
 from hmwidgets.match.rules import implausibility
 from hmwidgets.problem.goals import Goals
 from hmwidgets.study.tables.axes import Axis, input_axes
-from hmwidgets.study.tables.choosing import chosen, inputs_by_constraint
+from hmwidgets.study.tables.choosing import chosen, inputs_by_constraint, landmark_waves
 from hmwidgets.study.tables.split import meeting, read_condition
 from hmwidgets.study.view import View
 from hmwidgets.study.wave import positions
@@ -82,8 +82,11 @@ def run_classes(view: View, by: str) -> tuple[Ints, list[str]]:
     """Class the runs by "wave", or by how many datasets in turn they match. Matches come last."""
     met = view.met[view.counted]
     if by == "wave":
-        classes = [f"Wave {k + 1}" for k in range(view.number)]
-        return np.where(met.all(axis=1), view.number, met.index - 1), [*classes, "Match"]
+        starts = landmark_waves(view)
+        spans = zip(starts, [*starts[1:], view.number + 1], strict=True)
+        classes = [f"Wave {a}" if b == a + 1 else f"Waves {a}-{b - 1}" for a, b in spans]
+        which = np.searchsorted(starts, met.index, side="right") - 1
+        return np.where(met.all(axis=1), len(starts), which), [*classes, "Match"]
     dataset = dict(zip(view.targets.names, view.targets.datasets, strict=True))
     earlier, columns = view.datasets[:-1], np.array([dataset[name] for name in met])
     passed = [met.loc[:, columns == name].all(axis=1) for name in earlier] + [met.all(axis=1)]

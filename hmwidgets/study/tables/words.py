@@ -43,7 +43,7 @@ def why_empty(view: View) -> str:
     order = np.argsort(-beyond / np.maximum(goals.sd, 1e-150))[:3]
     misses = [f"{judge.names[j]!r} by {beyond[j]:.2g}" for j in order if beyond[j] > 0]
     cause = (
-        f"The nearest point misses {' and '.join(misses)}."
+        f"The nearest point misses {', '.join(misses)}."
         if misses
         else f"The nearest point is held back by {listed([judge.names[j] for j in order])}."
     )
@@ -59,13 +59,10 @@ def cautions(view: View) -> list[str]:
         return [why_empty(view)]
     said = []
     if view.effective_points < FEWEST_EFFECTIVE:
-        said.append(
-            f"Too few points: this picture is worth only {view.effective_points:.0f}, so its "
-            "shapes and volume are rough."
-        )
+        said.append("Too few points: the shapes and the volume are rough.")
     if view.extrapolated > _NOTABLE_SHARE:
         said.append(
-            f"{view.extrapolated:.0%} of it lies outside the training region of the last "
-            "emulators, so it may be larger than shown."
+            f"{view.extrapolated:.0%} of the region lies outside the last emulators' training "
+            "region, so it is less sure."
         )
     return said
