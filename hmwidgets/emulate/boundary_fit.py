@@ -31,6 +31,7 @@ from hmwidgets.emulate.warp import Warp
 from hmwidgets.threads import thread_map
 
 _MOST_RUNS = 800
+_HARMFUL = -2.5  # standard errors of held-out log density
 # Prices, in log likelihood, of a form's pre-fitted parameters and of the smoothest kernel.
 _PER_BEND, _SMOOTHEST_KERNEL = 1.5, 2.0
 _OTHER_KERNEL = {"gaussian": "matern52", "matern52": "gaussian", "matern32": "matern52"}
@@ -221,12 +222,10 @@ def adjust(
     training: Training,
     settings: EmulatorSettings,
     known: Sequence[Known],
-    *,
-    only_if_useful: bool = False,
 ) -> Adjusted:
     """Adjust each output of ``ordinary``, the fit to ``training``, by the boundaries that give it.
 
-    A boundary that contradicts an output's runs is left out of that output's emulator.
+    A boundary that contradicts an output's runs, or spoils their prediction, is left out for it.
     """
     grid, count = ordinary.emulators.grid, training.y.shape[1]
     training = replace(training, x=grid.features(training.x))
@@ -251,6 +250,10 @@ def adjust(
     for j in range(count):
         if last[j] != first[j] or (settings.separable and last != first):
             adjusted[j] = adjuster.output(j, last)
-        if only_if_useful and adjuster.lead(j, adjusted[j]) < -1:
+        # Stated beliefs are followed wherever they lead.
+        estimated = isinstance(settings.lengths, str) and settings.variance is None
+        if adjusted[j] and estimated and adjuster.lead(j, adjusted[j]) < _HARMFUL:
+            reason = "runs that were left out are predicted clearly worse with it than without"
+            objections += [Objection(k, j, reason, certain=False) for k in sorted(last[j])]
             adjusted[j] = None
     return Adjusted(_joined(ordinary, adjusted), objections)

@@ -1,5 +1,7 @@
 """Figures of the design criterion: rankings, maps, and what more runs would gain."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from bokeh.layouts import gridplot
@@ -23,7 +25,7 @@ _TERMS = {
 def _bars(title: str, labels: pd.Index, parts: dict[str, pd.Series], error: pd.Series) -> figure:
     """Stack the parts of each label's share, from the top down, with two standard errors."""
     plot = style.new_figure(title, _SHARE, height=120 + 34 * len(labels))
-    rows, left, bars = np.arange(len(labels))[::-1], np.zeros(len(labels)), {}
+    rows, left, bars = np.linspace(len(labels) - 1, 0, len(labels)), np.zeros(len(labels)), {}
     for (name, part), colour in zip(parts.items(), (style.BLUE, style.RED), strict=False):
         share = part.to_numpy()
         source = ColumnDataSource({"y": rows, "left": left, "right": left + share, "share": share})
@@ -60,7 +62,7 @@ def wave_size_curve(curve: pd.DataFrame) -> figure:
     plot, lines = style.new_figure("What one more wave would leave", "runs", _SHARE), {}
     for method, colour in zip(curve.columns, style.DISTINCT, strict=False):
         source = ColumnDataSource({"runs": curve.index, "psi": curve[method].to_numpy()})
-        line = plot.line("runs", "psi", source=source, color=colour, width=2)
+        line = plot.line("runs", "psi", source=source, color=colour, line_width=2)
         lines[str(method)] = [line, plot.scatter("runs", "psi", source=source, color=colour)]
     dots = [both[1] for both in lines.values()]
     style.add_hover(plot, dots, {"runs": "@runs", "misclassified": "@psi{0.000%}"})
@@ -76,7 +78,7 @@ def design_maps(
     """Draw ``study.design_map`` over two inputs: Psi and its three terms, with the runs in red."""
     for name in (x, y):
         require_choice("The input", name, [c for c in chances.columns if c not in _TERMS])
-    panels: list[figure] = []
+    panels: list[Any] = []
     labels = {axis: pd.unique(chances[name]) for axis, name in (("x_range", x), ("y_range", y))}
     ranges = {axis: sorted(own) for axis, own in labels.items() if isinstance(own[0], str)}
     for column, title in _TERMS.items():
@@ -85,7 +87,7 @@ def design_maps(
         colours = LinearColorMapper(palette=style.AMOUNT, low=0, high=highest or 1.0)
         plot = style.new_figure(title, x, y, height=320, **ranges)
         data = {"x": points[x].tolist(), "y": points[y].tolist(), "p": points[column].to_numpy()}
-        fill = {"field": "p", "transform": colours}
+        fill: Any = {"field": "p", "transform": colours}
         dots = plot.scatter("x", "y", source=data, size=4, fill_color=fill, line_color=None)
         style.add_hover(plot, [dots], {"chance": "@p{0.0%}"})
         if design is not None:
@@ -93,4 +95,4 @@ def design_maps(
             plot.scatter(*runs, size=9, color=style.RED, line_color="white")
         plot.add_layout(style.colour_bar(colours, "chance"), "right")
         panels.append(plot)
-    return gridplot([panels[:2], panels[2:]], sizing_mode="stretch_width", toolbar_location=None)
+    return gridplot(panels, ncols=2, sizing_mode="stretch_width", merge_tools=False)

@@ -160,6 +160,6 @@ def adjust_wave(
             )
     if known:
         settings = replace(EmulatorSettings.read(judgements.emulator), model="process")
-        fitted, objections = adjust(fitted, training, settings, known, only_if_useful=True)
+        fitted, objections = adjust(fitted, training, settings, known)
         notes += [objection_text(objection, wheres, names) for objection in objections]
     return fitted, notes

@@ -135,12 +135,12 @@ def _joined(sizes: Sequence[int]) -> str:
     return " + ".join(map(str, sizes))
 
 
-def _divisions(budget: int) -> list[list[int]]:
-    """Return equal waves, and two waves of which one is small."""
+def _divisions(budget: int, first: int) -> list[list[int]]:
+    """Return equal waves, and two of which the first is a quarter, three quarters or ``first``."""
     counts = range(1, int(np.clip(budget // _SMALLEST_WAVE, 1, _MOST_WAVES)) + 1)
     equal = [[len(part) for part in np.array_split(range(budget), count)] for count in counts]
-    small = budget // 4
-    return equal + [[small, budget - small], [budget - small, small]] * (small >= _SMALLEST_WAVE)
+    pairs = [[n, budget - n] for n in sorted({budget // 4, budget - budget // 4, first})]
+    return equal + [pair for pair in pairs if min(pair) >= _SMALLEST_WAVE and pair not in equal]
 
 
 def plan_runs(study: "Study", budget: int) -> RunPlan:
@@ -158,8 +158,11 @@ def plan_runs(study: "Study", budget: int) -> RunPlan:
         pd.Index(sizes, name="runs"),
     )
     gain = curve["space-filling"].iloc[0] - curve["space-filling"]
+    enough = int((gain >= _ENOUGH * max(gain.iloc[-1], 0)).idxmax())
+    # Once the curve is flat, what is left can yield only to emulators that are fitted afresh.
+    largest = max(enough, _SMALLEST_WAVE) if max(enough, _SMALLEST_WAVE) <= budget / 2 else budget
 
-    divisions = _divisions(budget)
+    divisions = _divisions(budget, largest)
     waves = [[len(held) + first, *later] for first, *later in divisions]
     draws = forecast(
         judge.outlook, np.concatenate([held, even]), points[: POINTS // 2], waves, judge.rng
@@ -170,7 +173,7 @@ def plan_runs(study: "Study", budget: int) -> RunPlan:
         pd.Index(list(map(_joined, divisions)), name="runs"),
     )
     # Each wave costs a round of waiting, so take the fewest that do nearly as well as any.
-    good = np.flatnonzero(means <= _NEAR_BEST * means.min())
+    allowed = np.where([sizes[0] <= largest for sizes in divisions], means, np.inf)
+    good = np.flatnonzero(allowed <= _NEAR_BEST * allowed.min())
     advised = divisions[min(good, key=lambda k: (len(divisions[k]), means[k]))]
-    enough = int((gain >= _ENOUGH * max(gain.iloc[-1], 0)).idxmax())
     return RunPlan(curve, splits.sort_values("waves", kind="stable"), advised, enough)

@@ -178,3 +178,16 @@ def test_a_study_notes_a_wrong_boundary_and_goes_on_without_it(tmp_path):
     study.update(boundaries=[hm.Boundary("b", 0, lambda p: {"y": np.sin(2 * p.c) + 0.4})])
     assert "contradicts the runs" in study.waves[0].record.notes[0]
     assert study.volume() == volume
+
+
+def test_a_true_boundary_that_only_adds_noise_is_left_out():
+    def rippled(p):
+        return model(p).y + 0.1 * np.sin(1e4 * p.to_numpy() @ [1.0, 1.4, 1.7])
+
+    runs = uniform(120, 4)
+    known = [hm.Boundary(name, 0, rippled) for name in ("b", "c")]
+    with pytest.warns(UserWarning, match="predicted clearly worse"):
+        emulators = hm.fit_emulators(
+            runs, rippled(runs).to_frame("y"), inputs=BOX, boundaries=known
+        )
+    assert "boundar" not in emulators.diagnostics.emulator.y

@@ -81,6 +81,14 @@ def test_a_plan_spends_the_budget_and_more_runs_help(study):
     assert f"Divide the budget as {plan.waves[0]}" in repr(plan)
 
 
+def test_a_plan_does_not_spend_a_large_budget_where_the_curve_is_flat(tmp_path):
+    study = create(tmp_path, emulator="linear", rule="max")
+    study.run(1, 8)
+    plan = study.plan_runs(120)
+    assert plan.splits.index.is_unique and sum(plan.waves) == 120
+    assert plan.waves[0] <= plan.enough <= 60
+
+
 def test_bad_requests_are_refused(study, tmp_path):
     for call, message in [
         (lambda: study.rank_designs(), "a dict of name: table"),
