@@ -76,10 +76,9 @@ def experiments(folder: Path, output: Path | None, report: bool, **given: Any) -
     plain = _plain(given)
     request = Request.of(folder, plain)
     if set(request.goal) - {"given"}:
-        choice = request.experiments.choose(criterion=request.criterion, **request.goal)
-        table, notes = choice.steps, choice.summary()
+        table, notes = request.choice.steps, request.choice.summary()
     else:
-        table = request.experiments.rank(request.criterion, **request.goal)
+        table = request.ranking
         notes = [f"Criterion: {request.criterion}. Ties share a rank.", *table.attrs["notes"]]
     if output is None:
         shown = len(table) if request.goal.get("n") else _SHOWN

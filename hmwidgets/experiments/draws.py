@@ -47,15 +47,19 @@ class Draws:
         """Return the rows of ``values`` that belong to the points."""
         return values[self.points]
 
+    @property
+    def is_whole(self) -> bool:
+        return len(self.points) == self.sample.size
+
     @cached_property
     def outputs(self) -> Floats:
-        whole = len(self.points) == self.sample.size
-        return self.sample.outputs if whole else self.sample.outputs.take(self.points, axis=1)
+        return (
+            self.sample.outputs if self.is_whole else self.sample.outputs.take(self.points, axis=1)
+        )
 
     @cached_property
     def _order(self) -> Ints:
-        whole = len(self.points) == self.sample.size
-        return self.sample.order if whole else np.argsort(self.outputs, axis=1)
+        return self.sample.order if self.is_whole else np.argsort(self.outputs, axis=1)
 
     def _emulator_variance(self, which: Ints, points: Ints) -> Floats:
         variance = self.sample.variance

@@ -187,7 +187,7 @@ def trials(base: Design, additions: Sequence[int]) -> Iterator[Trial]:
 def is_tie(lead: float, deviations: Floats, other: Floats) -> bool:
     """Say whether a lead in utility is within two standard errors of the difference."""
     difference = deviations - other
-    return bool(lead <= _TIE_WITHIN_ERRORS * sqrt(difference @ difference) + 1e-9)
+    return bool(lead <= _TIE_WITHIN_ERRORS * sqrt(difference @ difference) + 1e-14)
 
 
 def ranks(utility: Floats, deviations: Floats) -> Ints:

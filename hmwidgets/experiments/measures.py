@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -95,10 +94,10 @@ class SpaceCutOut(Measure):
         graded = " graded by implausibility" if self.worth else ""
         return f"{'weighted ' if self.weights else ''}space cut out{graded}"
 
-    @cached_property
-    def _levels(self) -> list[tuple[float, float]]:
-        """Write ``worth`` as a sum of steps: return the implausibility and height of each."""
-        assert self.worth is not None
+    def _levels(self, cutoff: float, count: int) -> list[tuple[float, float]]:
+        """Write the worth as a sum of steps: return the implausibility and height of each."""
+        if self.worth is None:
+            return [(cutoff, 1.0)]
         grid = np.linspace(0, _HIGHEST_IMPLAUSIBILITY, 50_001)
         worth = np.asarray(self.worth(grid), float)
         rising = worth.shape == grid.shape and np.all(np.diff(worth) >= 0) and worth[-1] > worth[0]
@@ -107,8 +106,8 @@ class SpaceCutOut(Measure):
         worth = (worth - worth[0]) / (worth[-1] - worth[0])
         if len(steps := np.flatnonzero(np.diff(worth))) <= _LEVELS:
             return list(zip(grid[steps], np.diff(worth)[steps], strict=True))
-        middles = np.searchsorted(worth, (np.arange(_LEVELS) + 0.5) / _LEVELS)
-        return [(cutoff, 1 / _LEVELS) for cutoff in grid[middles]]
+        middles = np.searchsorted(worth, (np.arange(count) + 0.5) / count)
+        return [(level, 1 / count) for level in grid[middles]]
 
     def _point_weights(self, sample: Sample) -> Floats:
         product = np.ones(sample.size)
@@ -132,7 +131,8 @@ class SpaceCutOut(Measure):
     def measure(self, draws: "Draws", trial: Trial) -> Floats:
         weights = draws.at_points(self._point_weights(draws.sample))
         features = weights[:, None] if self.weights else None
-        levels = self._levels if self.worth else [(draws.errors.cutoff, 1.0)]
+        # A subsample serves only the standard error, for which a few steps are enough.
+        levels = self._levels(draws.errors.cutoff, _LEVELS if draws.is_whole else _LEVELS // 4)
         kept = sum(
             height * draws.over_survivors(trial, features, cutoff, lambda sums: sums[..., -1])
             for cutoff, height in levels

@@ -21,8 +21,9 @@ MOST_SETS = 200_000
 _SETS_TRIED_UNASKED = 300
 _OVERSHOOT = 2
 _SHORTLIST = 10
-# Smaller gains are rounding, and must not be paid for.
-_GAIN = 1e-7
+_MOST_REGROUPED = 12
+# A smaller share of the utility is far inside its error: not worth paying, or searching, for.
+_GAIN = 1e-5
 
 
 def joined(design: Design, *more: int) -> Design:
@@ -70,6 +71,9 @@ class Option(NamedTuple):
     design: Design
     utility: float
     cost: float
+
+
+_Move = Callable[[Option, int], Iterator[Option]]
 
 
 @dataclass
@@ -137,16 +141,23 @@ class Search:
         if self.reaches(option):
             return 1, -round(option.cost, 9), option.utility
         short = self.goal.exactly and len(option.design) != self.goal.most
-        return -short, round(option.utility / _GAIN), -option.cost
+        return -short, float(f"{option.utility:.9g}"), -option.cost
+
+    def _beats(self, option: Option, other: Option) -> bool:
+        if self.merit(option) <= self.merit(other):
+            return False
+        gain = option.utility - other.utility
+        return self.reaches(option) or option.cost < other.cost or gain > _GAIN * abs(other.utility)
 
     def _grown(self, start: Option, size: int, thrifty: bool, barred: int = -1) -> Iterator[Option]:
         """Yield the best design of each size, adding by gain or, if thrifty, by gain per cost."""
         current = start
         while len(current.design) < size and (options := self.promising(current.design, barred)):
-            yield max(options, key=self.merit)
-            gains = np.array([option.utility - current.utility for option in options])
-            if current.design and gains.max() < _GAIN and not self.goal.exactly:
+            best = max(options, key=self.merit)
+            if current.design and not self.goal.exactly and not self._beats(best, current):
                 return
+            yield best
+            gains = np.array([option.utility - current.utility for option in options])
             if thrifty:
                 gains /= np.maximum([option.cost - current.cost for option in options], 1e-100)
             current = options[np.argmax(gains)]
@@ -170,37 +181,47 @@ class Search:
         """Go up past the number wanted and down again; or up and down while that is a gain."""
         best = self.forward()
         if not self.goal.exactly:
-            return self._climb(best, swaps=False)
+            return self._climb(best, [self._resized])
         *_, current = best, *self._grown(best, self.goal.most + _OVERSHOOT, False)
         while len(current.design) > self.goal.most:
             current = max(self._smaller(current), key=lambda option: option.utility)
         return max(best, current, key=self.merit)
 
-    def _neighbours(self, option: Option, swaps: bool) -> Iterator[Option]:
+    def _resized(self, option: Option, dropped: int) -> Iterator[Option]:
         if len(option.design) < self.goal.most:
             yield from self.promising(option.design)
-        for dropped, smaller in zip(sorted(set(option.design)), self._smaller(option), strict=True):
-            if smaller.design:
-                yield smaller
-            if swaps:
-                yield from self.promising(smaller.design)
-            if swaps and self._counts_cost:
-                # One dear experiment may give way to several cheap ones, or two to one.
-                yield from self._grown(smaller, self.goal.most, True, barred=dropped)
-                if smaller.design:
-                    least = max(self._smaller(smaller), key=lambda option: option.utility)
-                    yield from self.promising(least.design)
+        if len(option.design) > 1 and not self.goal.exactly:
+            yield self.option(without(option.design, dropped))
 
-    def _climb(self, current: Option, swaps: bool) -> Option:
-        while True:
-            best = max([current, *self._neighbours(current, swaps)], key=self.merit)
-            if best == current:
-                return best
-            current = best
+    def _swapped(self, option: Option, dropped: int) -> Iterator[Option]:
+        yield from self.promising(without(option.design, dropped))
+
+    def _regrouped(self, option: Option, dropped: int) -> Iterator[Option]:
+        """Let one dear experiment give way to several cheap ones, or two give way to one."""
+        smaller = self.option(without(option.design, dropped))
+        size = min(self.goal.most, len(option.design) + _OVERSHOOT)
+        yield from self._grown(smaller, size, True, barred=dropped)
+        if smaller.design:
+            least = max(self._smaller(smaller), key=lambda option: option.utility)
+            yield from self.promising(least.design)
+
+    def _climb(self, current: Option, moves: Sequence[_Move]) -> Option:
+        """Try each move on each experiment, and go back to the first move after any gain."""
+        turn = 0
+        while turn < len(moves):
+            before = current
+            for dropped in dict.fromkeys(before.design):
+                if dropped in current.design:
+                    best = max([current, *moves[turn](current, dropped)], key=self.merit)
+                    current = best if self._beats(best, current) else current
+            turn = turn + 1 if current == before else 0
+        return current
 
     def swaps(self) -> Option:
         """Go on from the stepwise choice until no exchange of experiments is a gain."""
-        return self._climb(self.stepwise(), swaps=True)
+        best, moves = self.stepwise(), [self._resized, self._swapped]
+        regroups = self._counts_cost and len(best.design) <= _MOST_REGROUPED
+        return self._climb(best, [*moves, self._regrouped] if regroups else moves)
 
     def _sets(self) -> int:
         sizes = [self.goal.most] if self.goal.exactly else range(1, self.goal.most + 1)

@@ -73,6 +73,7 @@ def _read_points(
         values = ranges.values_in(own)
         ranges.require_on_scale(own, x := ranges.to_unit(values))
         columns |= dict(zip(ranges.names, values.T, strict=True))
+        columns |= {name: np.full(len(x), value) for name, value in ranges.fixed.items()}
         scaled = dict(zip(ranges.names, x.T, strict=True))
     return columns, scaled
 

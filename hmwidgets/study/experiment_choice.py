@@ -34,6 +34,10 @@ _FEW_SURVIVORS = 5
 _RIVALS = 5
 
 
+class BelowEveryCost(InputError):
+    """The budget pays for no candidate."""
+
+
 def thin_notes(
     experiments: "Experiments", criterion: Criterion, base: Design, pool: Sequence[int]
 ) -> list[str]:
@@ -172,11 +176,11 @@ def _refuse_budget(experiments: "Experiments", goal: Goal, base: Design) -> Inpu
     for kind, limit in goal.budget.items():
         costs = experiments.forecast.cost_of(kind, base, pool, goal.certainty)
         if costs.min() > limit:
-            return InputError(
+            return BelowEveryCost(
                 f"The budget of {limit:g} is below every {kind}: the cheapest candidate, "
                 f"{experiments.names[pool[costs.argmin()]]!r}, needs {costs.min():g}. Raise it."
             )
-    return InputError("No candidate is within all of the budgets at once. Raise one of them.")
+    return BelowEveryCost("No candidate is within all of the budgets at once. Raise one of them.")
 
 
 def _pools(experiments: "Experiments", base: Design, shared_control: bool) -> list[list[int]]:

@@ -1,8 +1,12 @@
 """A question about experiments as plain values, which a command, a slider or a report can hold."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
 
 from hmwidgets import experiments as parts
 from hmwidgets.errors import InputError, require_choice
@@ -10,7 +14,11 @@ from hmwidgets.experiments import Criterion
 from hmwidgets.experiments.criteria import Transform
 from hmwidgets.experiments.setting import require_number
 from hmwidgets.study.experiment_candidates import as_list
+from hmwidgets.study.experiment_choice import Choice
 from hmwidgets.study.experiments import CHOOSING, Experiments, taken
+
+if TYPE_CHECKING:
+    from hmwidgets.study.experiment_robustness import Robustness
 
 TRANSFORMS: dict[str, type[Transform] | None] = {
     "linear": None,
@@ -20,6 +28,14 @@ TRANSFORMS: dict[str, type[Transform] | None] = {
     "shifted-power": parts.ShiftedPower,
 }
 COMPOSING = ("resolve", "mix", "favour", "ramp", "transform", "alpha", "gamma", "cost_power")
+DOUBTS = {
+    "own error": ("sd_factor:{}", "Further factor on the sd of {}"),
+    "own cost": ("cost_factor:{}", "Factor on the cost of {}"),
+    "cutoff": ("cutoff", "Cutoff"),
+    "alpha": ("alpha", "The transform's alpha"),
+}
+"""Each has the name of a range and its label. "Own" means of the first choice, or of its group."""
+_SHOWN = 20
 
 
 def _transformed(inner: Criterion, name: str, alpha: float | None, gamma: int | None) -> Criterion:
@@ -60,12 +76,17 @@ def compose(
     return parts.PerCost(criterion, cost_power) if cost_power else criterion
 
 
-class Request(NamedTuple):
-    """Candidates, the arguments of ``compose``, and the arguments of ``choose``."""
+@dataclass(frozen=True, eq=False)
+class Request:
+    """Candidates, the arguments of ``compose`` and of ``choose``, and the answers to them.
+
+    ``doubt`` is what ``robustness`` varies beside the size of all errors: one of ``DOUBTS``.
+    """
 
     experiments: Experiments
-    composition: dict[str, Any]
-    goal: dict[str, Any]
+    composition: Mapping[str, Any] = field(default_factory=dict)
+    goal: Mapping[str, Any] = field(default_factory=dict)
+    doubt: str = "own error"
 
     @classmethod
     def of(cls, source: str | Path, options: Mapping[str, Any]) -> "Request":
@@ -84,6 +105,59 @@ class Request(NamedTuple):
             raise InputError(f"{source} is no study, so source, control and points do not apply.")
         return cls(Experiments(Path(source), **rest), composition, goal)
 
-    @property
+    @cached_property
     def criterion(self) -> Criterion:
         return compose(**self.composition)
+
+    @property
+    def given(self) -> Any:
+        return self.goal.get("given", ())
+
+    @cached_property
+    def ranking(self) -> pd.DataFrame:
+        return self.experiments.rank(self.criterion, given=self.given)
+
+    @property
+    def best(self) -> pd.DataFrame:
+        """The top of the ranking."""
+        return self.ranking.head(_SHOWN)
+
+    @cached_property
+    def distribution(self) -> pd.DataFrame:
+        return self.experiments.distribution(self.criterion, given=self.given)
+
+    @cached_property
+    def choice(self) -> Choice:
+        return self.experiments.choose(criterion=self.criterion, **self.goal)
+
+    @cached_property
+    def doubts(self) -> dict[str, str]:
+        """The two ranges of ``robustness``, each with a label."""
+        require_choice("What to doubt", self.doubt, DOUBTS)
+        if self.doubt == "alpha" and self.composition.get("transform", "linear") == "linear":
+            raise InputError("The linear transform has no alpha to vary. Choose another.")
+        name, label = DOUBTS[self.doubt]
+        (first,) = self.experiments.candidates.positions([self.choice.chosen[0]])
+        own = self.experiments.groups[first] or self.experiments.candidates.experiments[first]
+        return {"sd_factor": "Factor on every error sd", name.format(own): label.format(own)}
+
+    def _range(self, name: str) -> tuple[float, float]:
+        """Return a range that has the present value in its middle."""
+        if name == "cutoff":
+            cutoff = self.experiments.assumptions.cutoff
+            return cutoff / 1.5, cutoff * 1.5
+        if name == "alpha":
+            shape = next(part for part in self.criterion.walk() if isinstance(part, Transform))
+            if isinstance(shape, parts.ShiftedPower):
+                return shape.alpha - 0.5, shape.alpha + 0.5
+            return shape.alpha / 10, shape.alpha * 10
+        return (0.25, 4.0) if name == "sd_factor" else (0.5, 2.0)
+
+    @cached_property
+    def robustness(self) -> "Robustness":
+        goal = {k: v for k, v in self.goal.items() if k not in ("reach", "search")}
+        if "budget" not in goal:
+            goal["n"] = len(self.choice.steps)
+        ranges = {name: self._range(name) for name in self.doubts}
+        criterion, rival = partial(compose, **self.composition), self.choice.times
+        return self.experiments.robustness(ranges, criterion, runs=24, rivals=[rival], **goal)

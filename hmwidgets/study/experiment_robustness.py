@@ -1,7 +1,8 @@
 """Where the best choice of experiments changes with the assumptions, and at what loss (7.5-7.7)."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from inspect import signature
 from typing import TYPE_CHECKING, Any
@@ -23,6 +24,7 @@ from hmwidgets.problem.inputs import Inputs
 from hmwidgets.problem.table import Source
 from hmwidgets.progress import progress
 from hmwidgets.study.emulators import Predicted
+from hmwidgets.study.experiment_choice import BelowEveryCost, Choice
 
 if TYPE_CHECKING:
     from hmwidgets.study.experiments import Experiments
@@ -83,6 +85,7 @@ class Robustness:
     A name is "cutoff", "df", "sd_factor" or "cost_factor"; a factor for one group or candidate,
     as in "sd_factor:PIN"; or an argument of ``criterion``, which is then a function that returns
     one. Positive ranges are on the log scale. ``n`` and ``goal`` are passed to ``choose``.
+    ``rivals`` are further sets to compare.
 
     ``settings`` has the settings, and ``utilities`` each design's utility at each. ``central`` is
     the choice in the middle of all the ranges. A design that is over budget has utility 0.
@@ -96,6 +99,7 @@ class Robustness:
         *,
         n: int | None = None,
         runs: int = 32,
+        rivals: Sequence[Any] = (),
         **goal: Any,
     ) -> None:
         require_count("The number of runs", runs, 8, 1000)
@@ -104,12 +108,13 @@ class Robustness:
         self._experiments, self._criterion = experiments, criterion
         self._ranges, self._goal = _read_ranges(ranges), goal
         self._x = qmc.Sobol(len(ranges), scramble=False).random_base2(10)[1 : runs + 1]
-        self._x = (self._x - self._x.min(axis=0)) / np.ptp(self._x, axis=0)
+        self._x = (self._x - self._x.min(axis=0)) / np.ptp(self._x, axis=0)  # out to the ends
         self._x[0] = 0.5
         self.settings = self._ranges.from_unit(self._x)
         settings = self.settings.to_dict("records")
         with progress("Varying the assumptions", 2 * runs, "setting") as bar:
-            designs, rows = self._designs(settings, n, bar.update), []
+            designs, rows = [experiments.candidates.design(rival) for rival in rivals], []
+            designs = list(dict.fromkeys(designs + self._designs(settings, n, bar.update)))
             for setting in settings:
                 rows.append(self._utilities(setting, designs))
                 bar.update()
@@ -150,19 +155,24 @@ class Robustness:
             criterion(**arguments) if callable(criterion) else criterion
         )
 
+    def _choose(self, setting: Mapping[str, float], n: int | None) -> Choice:
+        changed, criterion = self._under(setting)
+        return changed.choose(n, criterion, **{"search": "forward"} | self._goal)
+
     def _designs(self, settings: list[Any], n: int | None, step: Callable[[], Any]) -> list[Design]:
         """Return every single experiment, or else each set that is chosen at some setting."""
         candidates = self._experiments.candidates
-        if n == 1 or (n is None and "budget" not in self._goal):
+        if n is None and "budget" not in self._goal:
+            n = len(self._choose(settings[0], None).steps)
+        if n == 1:
             given = candidates.design(self._goal.get("given", ()))
             return [(c,) for c in range(len(candidates.names)) if c not in given]
-        designs = []
-        for setting in settings:
-            changed, criterion = self._under(setting)
-            choice = changed.choose(n, criterion, **{"search": "forward"} | self._goal)
-            designs.append(candidates.design(choice.times))
+        designs = [candidates.design(self._choose(settings[0], n).times)]
+        for setting in settings[1:]:
+            with suppress(BelowEveryCost):
+                designs.append(candidates.design(self._choose(setting, n).times))
             step()
-        return list(dict.fromkeys(designs))
+        return designs
 
     def _utilities(self, setting: Mapping[str, float], designs: list[Design]) -> list[float]:
         changed, criterion = self._under(setting)
@@ -198,12 +208,18 @@ class Robustness:
 
     @cached_property
     def _emulators(self) -> EmulatorSet:
-        return _emulate(self._x, self.utilities[self.contenders].to_numpy())
+        """Emulate the central choice, and each other's lead over it: close leads stay sharp."""
+        utilities = self.utilities[self.contenders].to_numpy(copy=True)
+        utilities[:, 1:] -= utilities[:, :1]
+        return _emulate(self._x, utilities)
 
     def predict(self, settings: Source) -> Predicted:
         """Return the emulated utility of each contender, and its sd, at any settings."""
         x, index = self._ranges.points(settings)
-        return Predicted.of(*self._emulators.predict(x), index, self.contenders)
+        mean, variance = self._emulators.predict(x)
+        mean[:, 1:] += mean[:, :1]
+        variance[:, 1:] += variance[:, :1]
+        return Predicted.of(mean, variance, index, self.contenders)
 
     def best_over(self, *names: str, steps: int = 30) -> pd.DataFrame:
         """Return the best design on a grid of one or two ranges, with the rest at their middles.

@@ -53,10 +53,11 @@ def _emulated(study: "Study", wanted: Any) -> list[str]:
 
 def _from_runs(study: "Study", wanted: Any) -> Candidates:
     names, runs = _emulated(study, wanted), study.runs().reset_index(drop=True)
-    runs = runs[study.screen(runs)["plausible"] & runs[names].notna().any(axis=1)]
+    runs = runs[study.screen(runs)["plausible"] & runs[names].notna().all(axis=1)]
     if len(runs) < _FEWEST_RUNS:
         raise InputError(
-            f"Only {len(runs)} runs lie in the region, and {_FEWEST_RUNS} are needed. "
+            f"Only {len(runs)} runs lie in the region and have every candidate, and {_FEWEST_RUNS} "
+            "are needed. "
             "Make more, or use the emulators as the source."
         )
     return Candidates.read(runs, inputs=study.inputs, candidates=names)
@@ -156,6 +157,27 @@ def study_experiments(
         raise InputError("Runs are where they are: control and points need another source.")
     origin = "a function" if callable(source) else SOURCES[source]
     return Experiments(replace(candidates, origin=origin), **options)
+
+
+def first_guess(study: "Study") -> tuple[Experiments, str]:
+    """Return candidates for a user who has stated no errors yet, and what had to be guessed."""
+    names = unobserved(study)
+    if not names:
+        targets, emulated = study.definition.targets, study.waves_until(None)[-1].record.outputs
+        sd = pd.Series(targets.goals.sd, targets.names).loc[lambda s: s.index.isin(emulated)]
+        names, guess = (
+            list(sd.index),
+            "Every output has a target, so each is taken as measured afresh.",
+        )
+    else:
+        sd, guess = (
+            pd.Series(0.0, names),
+            "Each error is a placeholder, a tenth of the runs' interquartile range. Set yours under One candidate.",
+        )
+    runs = study.runs()[names]
+    spread = runs.quantile(0.75) - runs.quantile(0.25)
+    sd = sd.where(sd > 0, spread.where(spread > 0, runs.std()) / 10).where(lambda s: s > 0, 1.0)
+    return study_experiments(study, sd, candidates=names), guess
 
 
 def add_observations(study: "Study", observations: Source, dataset: str | None = None) -> None:

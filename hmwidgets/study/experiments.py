@@ -189,6 +189,14 @@ class Experiments:
         }
         return pd.DataFrame(columns, self._index(pool)).rename_axis(columns="repeats")
 
+    def by_error(
+        self, factors: Sequence[float], criterion: Criterion | None = None, *, given: Any = ()
+    ) -> pd.DataFrame:
+        """Return each candidate's utility (rows) with all errors times each factor (columns)."""
+        criterion, (base, pool) = self.checked(criterion), self._pool(given)
+        columns = {k: self.scaled(sd=k).forecast.utility(criterion, base, pool) for k in factors}
+        return pd.DataFrame(columns, self._index(pool)).rename_axis(columns="factor")
+
     def by_control(self, criterion: Criterion | None = None, *, given: Any = ()) -> pd.DataFrame:
         """Return each experiment's utility (rows) at each setting of the control (columns)."""
         if self.candidates.control is None:

@@ -57,6 +57,13 @@ def test_utility_per_cost_stops_by_itself(search):
     assert 1 < len(choice.chosen) < 7
 
 
+def test_the_unit_of_cost_does_not_change_the_choice():
+    experiments, criterion = random_case(1), x.PerCost(x.LogRemaining(CUT, 0.01), 0.6)
+    dear = experiments.scaled(cost=1e12)
+    assert dear.choose(None, criterion).chosen == experiments.choose(None, criterion).chosen
+    assert dear.rank(criterion)["rank"].equals(experiments.rank(criterion)["rank"])
+
+
 def test_stepping_down_drops_the_best_single_experiment():
     a, b = np.random.default_rng(0).standard_normal((2, 400))
     table = pd.DataFrame({"both": 0.8 * (a + b), "a": a, "b": b})
