@@ -13,6 +13,7 @@ from hmwidgets.emulate.boundary_checks import (
     Objection,
     against_runs,
     compact,
+    distances,
     far_from_emulator,
 )
 from hmwidgets.emulate.boundary_likelihood import Estimate, estimate, off_boundaries, with_runs
@@ -31,7 +32,9 @@ from hmwidgets.emulate.warp import Warp
 from hmwidgets.threads import thread_map
 
 _MOST_RUNS = 800
-_HARMFUL = -2.5  # standard errors of held-out log density
+# Gains in held-out log density, in standard errors. An ordinary fit's own runs flatter it, so even
+# a helpful boundary can seem to lose a little.
+_SUSPECT, _HARMFUL = -2.0, -4.5
 # Prices, in log likelihood, of a form's pre-fitted parameters and of the smoothest kernel.
 _PER_BEND, _SMOOTHEST_KERNEL = 1.5, 2.0
 _OTHER_KERNEL = {"gaussian": "matern52", "matern52": "gaussian", "matern32": "matern52"}
@@ -85,14 +88,20 @@ class _Adjuster:
         parts = {item.name: getattr(process, item.name) for item in fields(process)}
         return replace(Remainder(**parts, places=places), rates=rates)
 
-    def _forms(self, model: Remainder, warp: Warp, y: Floats) -> list[tuple[Remainder, Warp]]:
-        """A warp that suited the runs alone may not suit the boundaries, so offer a plain form."""
-        forms, plain = [(model, warp)], Warp.spanning(y)
+    def _forms(
+        self, model: Remainder, warp: Warp, y: Floats, known: Floats
+    ) -> list[tuple[Remainder, Warp]]:
+        """A warp that suited the runs alone may not suit the ``known`` values, so offer others."""
+        forms, settings = [(model, warp)], self.settings
+        if settings.separable:
+            return forms
+        rates = np.where(model.rates > 0, np.count_nonzero(model.rates) ** -0.5, 0)
+        rates = rates if settings.lengths == "each" else model.rates
+        unbent = replace(model, bends=0 * model.bends, rates=rates)
         if not warp.is_line or model.bends.any():
-            rates = np.where(model.rates > 0, np.count_nonzero(model.rates) ** -0.5, 0)
-            rates = rates if self.settings.lengths == "each" else model.rates
-            unbent = replace(model, bends=0 * model.bends, rates=rates)
-            forms.append((unbent, warp if warp.is_line else plain))
+            forms.append((unbent, warp if warp.is_line else Warp.spanning(y)))
+        if not warp.is_line and (log := _logarithm(np.append(y, known))):
+            forms.append((unbent, log))
         return forms
 
     def _part(self, start: _Start, used: Sequence[int], mix: Floats) -> Fit:
@@ -114,7 +123,7 @@ class _Adjuster:
             stretch = found.freedom * np.log(warp.slope(y[off])).mean() if off.any() else 0.0
             return found.value + price - stretch, found._replace(fitted=found.fitted + bends), warp
 
-        forms = [(model, start.warp)] if settings.separable else self._forms(model, start.warp, y)
+        forms = self._forms(model, start.warp, y, known[0])
         best = min((fitted(*form) for form in forms), key=lambda trial: trial[0])
         if settings.kernel == "auto" and not settings.separable:
             model = best[1].remainder
@@ -183,16 +192,28 @@ class _Adjuster:
         one = replace(self.training, y=self.training.y[:, [j]])
         return assemble([in_rows(fit, start.rows, len(one.x))], one)
 
-    def lead(self, j: int, adjusted: Fitted | None) -> float:
-        """Return the gain in held-out log density from the boundaries, in standard errors."""
+    def lead(self, j: int, used: frozenset[int], adjusted: Fitted | None) -> float:
+        """Return the gain in held-out log density near the boundaries, in standard errors."""
         if adjusted is None:
             return -np.inf
         y, (emulators, held_out) = self.training.y[:, [j]], self.ordinary
         held_out = Prediction(*(part[:, [j]] for part in held_out))
         gain = adjusted.emulators.log_density(adjusted.held_out, y)
         gain -= emulators.select(np.array([j])).log_density(held_out, y)
-        gain = gain[self.training.focus[:, None] & np.isfinite(gain)]
+        rows = np.flatnonzero(self.training.focus & np.isfinite(gain[:, 0]))
+        gaps = np.min([distances(self.training.x[rows], self.known[k].place) for k in used], axis=0)
+        gain = gain[rows[np.argsort(gaps)[: max(len(rows) // 3, 8)]]]
         return float(gain.mean() * np.sqrt(len(gain)) / (gain.std() or 1)) if len(gain) else 0.0
+
+
+def _logarithm(values: Floats) -> Warp | None:
+    """Return the logarithm of the values' size, if they all have one sign."""
+    line = Warp.spanning(values)
+    zero = line.unit(np.zeros(1))
+    gap = np.maximum(-zero, zero - 1)
+    if gap[0] < 1e-9:
+        return None
+    return replace(line, centres=zero, widths=1e-3 * gap, weights=np.ones(2)).weighted(np.eye(2)[1])
 
 
 def _unbounded(process: Process, warp: Warp) -> Fit:
@@ -244,7 +265,7 @@ def adjust(
     adjusted = thread_map(lambda j: adjuster.output(j, first), range(count))
     # Extrapolation alone may miss a true boundary. One that is wrong also fails to predict runs.
     for j, used in enumerate(first):
-        if used and adjuster.lead(j, adjusted[j]) < 0:
+        if used and adjuster.lead(j, used, adjusted[j]) < _SUSPECT:
             objections += far_from_emulator(known, sorted(used), j, plain.emulators, training)
     last = uses()
     for j in range(count):
@@ -252,8 +273,13 @@ def adjust(
             adjusted[j] = adjuster.output(j, last)
         # Stated beliefs are followed wherever they lead.
         estimated = isinstance(settings.lengths, str) and settings.variance is None
-        if adjusted[j] and estimated and adjuster.lead(j, adjusted[j]) < _HARMFUL:
-            reason = "runs that were left out are predicted clearly worse with it than without"
+        if (
+            estimated
+            and last[j]
+            and adjusted[j]
+            and adjuster.lead(j, last[j], adjusted[j]) < _HARMFUL
+        ):
+            reason = "held-out runs near it are predicted clearly worse with it than without"
             objections += [Objection(k, j, reason, certain=False) for k in sorted(last[j])]
             adjusted[j] = None
     return Adjusted(_joined(ordinary, adjusted), objections)
