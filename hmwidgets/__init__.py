@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from hmwidgets.errors import InputError
 
 if TYPE_CHECKING:
+    from hmwidgets.apps.experiments import explore_experiments
     from hmwidgets.apps.explorer import explore
     from hmwidgets.match.volume import Volume
     from hmwidgets.report.reports import write_reports
@@ -31,6 +32,7 @@ __all__ = [
     "choose_experiments",
     "estimate_discrepancy",
     "explore",
+    "explore_experiments",
     "fit_emulators",
     "rank_experiments",
     "sample_region",
@@ -47,6 +49,7 @@ _HOMES = {
     "choose_experiments": "study.experiments",
     "estimate_discrepancy": "study.discrepancy",
     "explore": "apps.explorer",
+    "explore_experiments": "apps.experiments",
     "rank_experiments": "study.experiments",
     "fit_emulators": "study.emulators",
     "sample_region": "study.sampling",

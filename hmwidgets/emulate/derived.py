@@ -36,8 +36,10 @@ class Stochastic:
         return self.combine(self.parts.predict(x))
 
     def covariance(self, a: Floats, b: Floats, output: int) -> Floats:
-        scatter = self.scatter(self.parts.predict(a)) * same_point(a, b)
-        return self.parts.covariance_in_units(a, b, 0) + scatter
+        return self.parts.covariance_in_units(a, b, 0) + self.scatter_at(a) * same_point(a, b)
+
+    def scatter_at(self, x: Floats) -> Floats:
+        return self.scatter(self.parts.predict(x))
 
 
 @dataclass(frozen=True)
@@ -79,11 +81,24 @@ class TwoModes:
         shared += pa * self.high.covariance(a, b, 0) * pb.T
         return np.where(same_point(a, b), self.predict(a).variance, shared)
 
+    def scatter_at(self, x: Floats) -> Floats:
+        p = self._chance_of_high(x, self.low.predict(x), self.high.predict(x))
+        return (1 - p) * self.low.scatter_at(x) + p * self.high.scatter_at(x)
+
 
 def unaimed(emulators: EmulatorSet) -> EmulatorSet:
     """Return the emulators that predict any run, not only one that might match."""
     members = (replace(m, aim=None) if isinstance(m, TwoModes) else m for m in emulators.members)
     return replace(emulators, members=tuple(members))
+
+
+def scatter_of(emulators: EmulatorSet, x: Floats) -> Floats:
+    """Return the part of each output's variance that is the simulator's own, in its units."""
+    scatter, features = np.zeros((len(x), len(emulators.outputs))), emulators.grid.features(x)
+    for j, output in enumerate(emulators.outputs):
+        if isinstance(member := emulators.members[output.member], Stochastic | TwoModes):
+            scatter[:, [j]] = member.scatter_at(features) * output.warp.span**2
+    return scatter
 
 
 def is_stochastic(emulators: EmulatorSet) -> bool:

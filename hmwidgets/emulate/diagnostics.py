@@ -46,7 +46,7 @@ def _verdict(runs: int, beyond: int, error: float, flat: bool) -> tuple[str, str
         return "unreliable", f"it is overconfident: {beyond} of {runs} errors exceed 3 sd"
     if error > 0.7:
         return "weak", f"it explains only {max(1 - error**2, 0):.0%} of the variation"
-    return "good", f"its error is {error:.1%} of the output's spread"
+    return "good", f"its error is {100 * error:.2g}% of the output's spread"
 
 
 def check(emulators: EmulatorSet, latent: Prediction, y: Floats) -> list[Check]:

@@ -115,8 +115,8 @@ class Search:
             return better
 
         # A large nugget may be structure that was missed from long lengths.
-        unexplained = best.point.variance * np.exp(best.point.parameters[-1]) / self.u.var()
-        if len(self.x) <= 150 or (unexplained > 0.005 and count <= 10):
+        unexplained = best.point.variance * np.exp(best.point.parameters[-1])
+        if len(self.x) <= 150 or (unexplained > 0.005 * self.u.var() and count <= 10):
             consider(form, np.append(typical + 1.5, -8.0))
         available = len(self.family.weights)
         for warp_terms in sorted({min(available, 1 + LOGARITHMS), available} - {1}):

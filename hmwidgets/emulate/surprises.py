@@ -41,8 +41,7 @@ class Surprises:
         if len(rows) == 0 or len(z) <= 2 * _NEIGHBOURS[1]:
             return None
         inner, outer = np.sort(cdist(z[rows], z))[:, _NEIGHBOURS].T
-        # The worse a miss, the likelier that it only hints at what lies between the runs.
-        factors = (errors[rows] ** 2 / error_variance(errors)) ** 1.5
+        factors = errors[rows] ** 2 / error_variance(errors)
         return cls(z[rows], inner, 1.001 * outer + 1e-12, factors)
 
     def widening(self, z: Floats) -> Floats:

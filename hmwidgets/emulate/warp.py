@@ -21,8 +21,7 @@ LOGARITHMS = 8
 """A family's first bends are logarithms, half centred below the runs and half above."""
 
 _TABLE_KNOTS = 1024
-_NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(5)
-_NODE_WEIGHTS = _NODE_WEIGHTS / _NODE_WEIGHTS.sum()
+_CENTRAL, _OUTER = 0.4, np.sqrt(3.0)
 
 
 @dataclass(frozen=True)
@@ -150,7 +149,10 @@ class Warp:
         return self.moments(flat, np.zeros_like(flat))[0].reshape(np.shape(latent))
 
     def moments(self, mean: Floats, variance: Floats) -> tuple[Floats, Floats]:
-        """Return an output's mean and variance, given those of its normal latent value."""
+        """Return an output's mean, and its mean squared error, given the latent mean and variance.
+
+        The mean is that of the law's middle: its heavy tails, through a logarithm, have none.
+        """
         if self.is_line:
             mean, variance = mean / self.weights[0], variance / self.weights[0] ** 2
         else:
@@ -165,21 +167,17 @@ class Warp:
 def _quadrature(
     mean: Floats, variance: Floats, first: float, spacing: float, cells: Floats
 ) -> None:
-    values = np.empty(len(_NODES))
+    def inverse(position: float) -> float:
+        cell = int(min(max(position, 0.0), len(cells) - 1.0))
+        t = position - cell
+        return cells[cell, 0] + t * (cells[cell, 1] + t * (cells[cell, 2] + t * cells[cell, 3]))
+
     for i in range(len(mean)):
         middle, reach = (mean[i] - first) / spacing, np.sqrt(variance[i]) / spacing
-        total = 0.0
-        for k in range(len(_NODES)):
-            position = middle + reach * _NODES[k]
-            cell = int(min(max(position, 0.0), len(cells) - 1.0))
-            t = position - cell
-            values[k] = cells[cell, 0] + t * (
-                cells[cell, 1] + t * (cells[cell, 2] + t * cells[cell, 3])
-            )
-            total += _NODE_WEIGHTS[k] * values[k]
-        mean[i], variance[i] = total, 0.0
-        for k in range(len(_NODES)):
-            variance[i] += _NODE_WEIGHTS[k] * (values[k] - total) ** 2
+        mean[i] = (inverse(middle - _CENTRAL * reach) + inverse(middle + _CENTRAL * reach)) / 2
+        # Three-point Gauss-Hermite quadrature, whose middle point adds next to nothing.
+        low, high = inverse(middle - _OUTER * reach), inverse(middle + _OUTER * reach)
+        variance[i] = ((low - mean[i]) ** 2 + (high - mean[i]) ** 2) / 6
 
 
 def best_weights(residuals: Floats, slopes: Floats, start: Floats, steps: int) -> Floats:

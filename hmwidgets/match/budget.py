@@ -49,8 +49,8 @@ class Budget:
     """Chooses the threshold stage by stage as the sampler descends, and totals the loss.
 
     The cut keeps at least the share ``least_kept`` of the region. Chances are raised to the power
-    ``sharpness``. ``floor`` is a score that must be kept, such as that of a run known to match. ``wanted`` is
-    the threshold that the budget alone would set.
+    ``sharpness``. ``floor`` is a score that must be kept, such as that of a run known to match.
+    ``wanted`` is the threshold that the budget alone would set.
     """
 
     budget: float
@@ -68,7 +68,7 @@ class Budget:
         """Plan a cut by emulators with this relative ``error``, fitted to so many runs."""
         # Vague emulators err most in the corners where matches tend to lie. And few runs can
         # miss a narrow second solution: a shallow cut sends the next wave's runs back there.
-        least_kept = max(min(error, 0.5) ** 2, min(3 * error, 4 * (d + 1) / runs, 0.3))
+        least_kept = max(min(error, 0.5) ** 2, min(2 * error, 3 * (d + 1) / runs, 0.2))
         # The heavy tails allow for not knowing the error scales, which thousands of runs do know.
         sharpness = 1 + 0.25 / (1 + (_RUNS_FOR_HALF_TRUST / runs) ** 2)
         return cls(budget, spent, least_kept, sharpness)

@@ -1,21 +1,19 @@
 """Make one wave's cut: choose its depth, honour the runs known to match, and describe it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
 from hmwidgets.arrays import Floats
+from hmwidgets.emulate.derived import scatter_of
 from hmwidgets.emulate.protocol import Prediction
 from hmwidgets.match.budget import Budget
+from hmwidgets.match.emptiness import conflicts, nothing_can_match
 from hmwidgets.match.region import Cut
 from hmwidgets.match.rules import Joint, Rule, cut_by
 from hmwidgets.match.sampler import Descent, Population, Shell, descend
-
-HOPELESS = 10.0
-"""An output this many error scales outside its interval has 3 chances in 10,000 of matching."""
-_SEARCH_POINTS = 2048
 
 
 class Evidence(NamedTuple):
@@ -30,7 +28,7 @@ class Outcome:
     """The region after a cut. The dicts are keyed by the position of an output in the rule.
 
     ``blame`` is the share of what was removed that each output answers for. ``emulator_error`` is
-    its emulator's typical sd in the region over the target's. ``conflicts``, for an empty region,
+    its emulator's typical sd in the region over the other errors. ``conflicts``, for an empty region,
     is the extra discrepancy sd that each needs before anything matches.
     """
 
@@ -54,41 +52,13 @@ def _blame(rule: Rule, shells: list[Shell]) -> dict[int, float]:
 
 
 def _emulator_error(rule: Rule, points: Floats) -> dict[int, float]:
-    sd = np.sqrt(np.median(rule.emulators.predict(points[:: len(points) // 500 + 1]).variance, 0))
-    return {int(j): float(sd[j] / rule.goals.sd[j]) for j in np.flatnonzero(rule.goals.sd)}
-
-
-def _conflicts(
-    rule: Rule, start: Population, older: Sequence[Cut], rng: np.random.Generator
-) -> dict[int, float]:
-    """Find the input that comes closest to all targets at once, and what it would need to match."""
-    goals, emulators = rule.goals, rule.emulators
-    allowed = goals.cutoff * goals.sd
-    unit = np.where(allowed > 0, allowed, [0.01 * o.seen[2] for o in emulators.outputs])
-
-    def worst_miss(latent: Prediction) -> Floats:
-        return (goals.miss(emulators.unwarp(latent).mean) / unit).max(axis=1)
-
-    cut = Cut(lambda x: emulators.in_blocks(x, worst_miss), 1.0, emulators.cost)
-    points = descend(start, older, cut, _SEARCH_POINTS, rng).population.points
-    miss = goals.miss(emulators.predict(points[[cut.score(points).argmin()]]).mean)[0]
-    extra = np.sqrt(np.maximum((miss / goals.cutoff) ** 2 - goals.sd**2, 0))
-    return {int(j): float(extra[j]) for j in np.argsort(-miss / unit) if extra[j]}
-
-
-def _nothing_can_match(
-    rule: Joint, population: Population, cuts: Sequence[Cut], rng: np.random.Generator
-) -> bool:
-    """Search for an input that is not hopeless: the budget, being relative, always keeps some."""
-    emulators = rule.emulators
-    worst = Cut(
-        lambda x: emulators.in_blocks(x, lambda latent: rule.blame(latent).max(axis=1)),
-        HOPELESS,
-        emulators.cost,
-    )
-    if worst.keeps(population.points[::16]).any() or worst.keeps(population.points).any():
-        return False
-    return not descend(population, cuts, worst, _SEARCH_POINTS, rng).reached
+    some, emulators = points[:: len(points) // 500 + 1], rule.emulators
+    (mean, variance), scatter = emulators.predict(some), scatter_of(emulators, some)
+    allowed = rule.goals.sd**2 + np.median(scatter, axis=0)
+    # A target with no error leaves the output's own spread over the region to compare with.
+    allowed = np.where(allowed > 0, allowed, np.maximum(mean.var(axis=0) / 9, 1e-150))
+    ratios = np.sqrt(np.median(np.maximum(variance - scatter, 0), axis=0) / allowed)
+    return dict(enumerate(ratios.tolist()))
 
 
 def _joint_descent(
@@ -111,8 +81,8 @@ def _joint_descent(
     # A match found at the very edge means that others lie beyond it.
     budget.floor = float(must_keep.max(initial=-np.inf)) + 1.0
     descent = descend(before, older, cut, size, rng, budget)
-    cuts = [*older, replace(cut, threshold=descent.threshold)]
-    if len(evidence.x) == 0 and _nothing_can_match(rule, descent.population, cuts, rng):
+    # The budget is relative, so it always keeps something.
+    if len(evidence.x) == 0 and nothing_can_match(rule, descent.population.points, older, rng):
         descent = descent._replace(threshold=-np.inf, reached=False)
     return descent, int((held_out > budget.wanted).sum())
 
@@ -140,11 +110,10 @@ def make_cut(
         blame = _blame(rule, shells)
         return Outcome(population, descent.threshold, shells, plan.lost, missed, blame, errors)
     shells = [*shells, Shell.of(population, np.ones(len(population.points), bool))]
-    conflicts = _conflicts(rule, before, older, rng)
     return Outcome(
         population.emptied(),
         descent.threshold,
         shells,
         blame=_blame(rule, shells),
-        conflicts=conflicts,
+        conflicts=conflicts(rule, before.points, older, rng),
     )

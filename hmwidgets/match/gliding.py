@@ -77,7 +77,10 @@ class Glider:
         size = max(64, _BLOCK_NUMBERS // (self.held.shape[1] * z.shape[1]))
         state = z + 1j * rng.standard_normal(z.shape)
         for start in range(0, len(z), size):
-            block, half_turn = state[start : start + size], np.exp(-0.5j * angles[start : start + size, None])
+            block, half_turn = (
+                state[start : start + size],
+                np.exp(-0.5j * angles[start : start + size, None]),
+            )
             for _ in range(BOUNCES):
                 block *= half_turn
                 velocity = block.imag.copy()

@@ -23,7 +23,7 @@ def finding(record: WaveRecord) -> str:
     if record.kept == 1:
         return f"{start} ruled out nothing. The share of the input box still plausible is {left}."
     main = [f"{name!r} ({part:.0%})" for name, part in record.blame.items() if part >= 0.1][:3]
-    by = f", mainly through {' and '.join(main)}" if main else ", through many outputs together"
+    by = f", mainly through {', '.join(main)}" if main else ", through many outputs together"
     return (
         f"{start} kept {share(record.kept)} of the region before it and ruled out the rest{by}. "
         f"The share of the input box still plausible is {left}."
@@ -35,7 +35,7 @@ def trust(record: WaveRecord) -> list[str]:
     verdicts = [c["verdict"] for c in record.checks]
     said = [
         f"{verdicts.count('good')} of {_count(len(verdicts), 'emulator')} predicted unseen runs "
-        f"well, and {record.matches:,} of this wave's runs match every target."
+        f"well, and {_count(record.matches, 'run')} of this wave matched every target."
     ]
     if record.expected_loss is None:
         said.append(
@@ -96,9 +96,9 @@ def next_step(record: WaveRecord) -> str:
             f"Stop: nothing matches. The conflict lies in {culprits}."
             f"{fix} Check these targets, their errors and the input ranges."
         )
-    ratios = record.emulator_error
-    every_target = not record.notes and len(ratios) == len(record.used) > 0
-    if every_target and max(ratios.values()) < _SMALL_ERROR:
+    ratios, left_out = record.emulator_error, any("not used" in note for note in record.notes)
+    worst = max(ratios, key=ratios.__getitem__, default="")
+    if worst and not left_out and ratios[worst] < _SMALL_ERROR:
         return (
             "You can stop: the emulators' error is now small beside the errors of the targets, "
             "so more runs would change little."
@@ -110,13 +110,12 @@ def next_step(record: WaveRecord) -> str:
             "The region has stopped shrinking, although many runs in it do not match. "
             "Stop here, or make the next wave several times larger."
         )
-    worst = max(ratios, key=ratios.__getitem__, default=None)
-    why = (
-        f": the emulator of {worst!r} has {ratios[worst]:.2g} times its target's error"
-        if worst
-        else ""
+    if not worst or ratios[worst] < _SMALL_ERROR:
+        return "Run another wave."
+    return (
+        f"Run another wave: the error of the emulator of {worst!r} is {ratios[worst]:.2g} times "
+        "that of its target."
     )
-    return f"Run another wave{why}."
 
 
 def summary(record: WaveRecord) -> list[str]:

@@ -1,0 +1,69 @@
+import numpy as np
+import pytest
+from scipy import special, stats
+
+import hmwidgets as hm
+from hmwidgets.match.gliding import Glider
+
+
+def ball(d, radius):
+    return np.pi ** (d / 2) / special.gamma(d / 2 + 1) * radius**d
+
+
+def test_a_tiny_ball_is_sampled_uniformly():
+    def distance(x):
+        return np.linalg.norm(x - 1, axis=1)
+
+    region = hm.sample_region(distance, [-3] * 6, [7] * 6, n=2000, cutoff=0.05, seed=1)
+    assert region.volume.value == pytest.approx(ball(6, 0.05) / 1e6, rel=0.25)
+    assert region.volume.lower < region.volume.value < region.volume.upper
+    assert len(np.unique(region.points, axis=0)) == 2000
+    assert stats.kstest((distance(region.points) / 0.05) ** 6, "uniform").pvalue > 1e-3
+
+
+def test_separate_pieces_get_their_shares():
+    def nearer(x):
+        return np.minimum(np.hypot(*(x - 0.2).T) / 2, np.hypot(*(x - 0.9).T))
+
+    region = hm.sample_region(nearer, [0, 0], [1, 1], n=3000, cutoff=1e-4, seed=2)
+    assert region.volume.value == pytest.approx(5 * ball(2, 1e-4), rel=0.15)
+    assert (region.points[:, 0] < 0.5).mean() == pytest.approx(0.8, abs=0.04)
+
+
+def test_a_thin_ring_is_covered_evenly():
+    region = hm.sample_region(lambda x: abs(np.hypot(*x.T) - 1), [-2, -2], [2, 2], 2000, 1e-3, 3)
+    angles = np.arctan2(*region.points.T)
+    assert region.volume.value == pytest.approx(4e-3 * np.pi / 16, rel=0.15)
+    assert stats.kstest(angles, "uniform", (-np.pi, 2 * np.pi)).pvalue > 1e-3
+
+
+def test_an_empty_region_is_a_result():
+    region = hm.sample_region(lambda x: 4 + (x**2).sum(axis=1), [-1, -1], [1, 1], seed=1)
+    assert region.points.shape == (0, 2)
+    assert region.volume.value == 0
+
+
+def test_gliding_keeps_the_normal_law_and_the_held_output():
+    class Bowl:
+        def values(self, x):
+            return ((x - 0.4) ** 2).sum(axis=1, keepdims=True)
+
+        def gradients(self, x):
+            return 2 * (x - 0.4)[:, None]
+
+    rng = np.random.default_rng(0)
+    start = rng.standard_normal((20_000, 4))
+    end = Glider(Bowl(), np.eye(1)).glide(start, np.full(len(start), 0.2), rng)
+    before, after = (Bowl().values(special.ndtr(z)) for z in (start, end))
+    assert min(stats.kstest(column, "norm").pvalue for column in end.T) > 1e-3
+    assert np.median(np.abs(after - before)) < 0.03 * before.std()
+    assert np.std(end - start) > 0.7
+
+
+@pytest.mark.parametrize(
+    ("f", "lower", "message"),
+    [(np.sum, [0, 0], "one value each"), (np.sum, [0, 2], "below upper"), (np.sum, [0], "shape")],
+)
+def test_bad_input(f, lower, message):
+    with pytest.raises(hm.InputError, match=message):
+        hm.sample_region(f, lower, [1, 1])
