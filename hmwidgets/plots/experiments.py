@@ -47,7 +47,7 @@ class RankingPlot:
             plot.yaxis.visible = plot.ygrid.visible = False
         bars.min_border_left = 180
         # Names are glyphs and not ticks, so a new order needs no new layout.
-        place = {"text_align": "right", "text_baseline": "middle", "x_offset": -6}
+        place: dict[str, Any] = {"text_align": "right", "text_baseline": "middle", "x_offset": -6}
         bars.text("start", "y", "label", source=source, level="overlay", **_TEXT | place)
         means = bars.hbar("y", 0.7, "utility", source=source, color="colour")
         bars.segment("low", "y", "high", "y", source=source, color=style.INK, line_width=2)
@@ -113,7 +113,12 @@ def cost_plot(ranking: pd.DataFrame, steps: pd.DataFrame, **options: Any) -> fig
     marks = plot.scatter("cost", "utility", source=path, size=10, color=style.ORANGE)
     if len(steps) <= 12:
         labels = [style.short(str(name)) for name in steps.index]
-        place = {"x_offset": 7, "y_offset": 7, "angle": -0.5, "text_baseline": "top"}
+        place: dict[str, Any] = {
+            "x_offset": 7,
+            "y_offset": 7,
+            "angle": -0.5,
+            "text_baseline": "top",
+        }
         plot.text(path.data["cost"], path.data["utility"], labels, **_TEXT | place)
     plot.x_range.update(start=0, range_padding=0.4)
     fields = {"Experiment": "@name", "Cost": "@cost", "Utility": "@utility{0.0000}"}

@@ -172,7 +172,7 @@ def first_guess(study: "Study") -> tuple[Experiments, str]:
     else:
         sd, guess = (
             pd.Series(0.0, names),
-            "Each error is a placeholder, a tenth of the runs' interquartile range. Set yours under One candidate.",
+            "Set each candidate's sd. Until then it is a tenth of its runs' interquartile range.",
         )
     runs = study.runs()[names]
     spread = runs.quantile(0.75) - runs.quantile(0.25)

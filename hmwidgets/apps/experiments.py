@@ -1,0 +1,129 @@
+"""The page on which to choose an experiment: served, as a tab of the explorer, or in a notebook."""
+
+from io import StringIO
+from typing import Any
+
+import panel as pn
+from bokeh.models import CustomJSTickFormatter
+from IPython.display import display
+
+from hmwidgets.apps.panel_controls import _FORMATS, _WIDGETS, LOOK, PanelControls, _settings
+from hmwidgets.plots import style
+from hmwidgets.plots.experiment_catalogue import PLOTS
+from hmwidgets.problem.table_file import to_csv
+from hmwidgets.study.experiment_sources import first_guess
+from hmwidgets.study.experiments import Experiments
+from hmwidgets.study.study import Study
+from hmwidgets.widgets.experiment_state import ExperimentState
+from hmwidgets.widgets.experiments import (
+    SECTIONS,
+    ExperimentBindings,
+    ExperimentControls,
+    LiveExperiments,
+    specs,
+)
+from hmwidgets.widgets.live import load_scripts, paragraph, text_pane
+
+_HEIGHT = 690
+
+
+class _Controls(PanelControls):
+    """The controls of an ``ExperimentState``, as Panel widgets."""
+
+    def __init__(self, state: Any) -> None:
+        self._state, self._widgets = state, {}
+        self._bindings = ExperimentBindings(state, self._show)
+        self._bindings.refresh()
+
+    def make(self, name: str, **layout: Any) -> Any:
+        spec = specs(self._state)[name]
+        layout |= {"name": spec.label, "css_classes": [f"hmw-{name}"], "stylesheets": [LOOK]}
+        if spec.kind == "slider":
+            layout["format"] = CustomJSTickFormatter(code=_FORMATS[spec.format])
+        self._widgets[name] = widget = _WIDGETS[spec.kind](**_settings(spec) | layout)
+        widget.param.watch(lambda event: self._bindings.moved(name, event.new), "value")
+        return widget
+
+
+def _candidates(source: Any, sd: Any, options: dict[str, Any]) -> tuple[Experiments, str]:
+    """Return the candidates, and a caution if their errors had to be guessed."""
+    if isinstance(source, Experiments):
+        return source.changed(**options | ({} if sd is None else {"sd": sd})), ""
+    if not isinstance(source, Study):
+        return Experiments(source, sd, **options), ""
+    return (
+        (source.experiments(sd, **options), "")
+        if options or sd is not None
+        else first_guess(source)
+    )
+
+
+def _plots(state: ExperimentState, controls: PanelControls, caution: str = "") -> pn.Column:
+    shown = {entry.title: name for name, entry in PLOTS.items() if entry.applies(state.request)}
+    picker = pn.widgets.RadioButtonGroup(
+        options=shown, value=state.plot, stylesheets=[LOOK], css_classes=["hmw-experiment-plot"]
+    )
+    picker.param.watch(
+        lambda event: event.new == state.plot or state.attempt(plot=event.new), "value"
+    )
+    state.on_change(lambda: picker.param.update(value=state.plot))
+    download = pn.widgets.FileDownload(
+        callback=lambda: StringIO(to_csv(state.request.ranking.reset_index())),
+        filename="experiments.csv",
+        label="Download ranking",
+        stylesheets=[LOOK],
+    )
+    return pn.Column(
+        pn.Row(picker, pn.HSpacer(), download, sizing_mode="stretch_width"),
+        text_pane(paragraph(caution, "caution"), visible=bool(caution)),
+        LiveExperiments(state).layout,
+        controls.make("doubt", width=190),
+        sizing_mode="stretch_width",
+        min_width=0,
+    )
+
+
+def page(source: Any, sd: Any = None, **options: Any) -> pn.Row:
+    """Return a Panel layout for a study, an ``Experiments``, its state, or a table of outputs.
+
+    ``sd`` and ``options`` are those of ``Study.experiments``, or for a table of ``Experiments``.
+    """
+    state, caution = source, ""
+    if not isinstance(source, ExperimentState):
+        experiments, caution = _candidates(source, sd, options)
+        state = ExperimentState(experiments)
+    controls, heading = _Controls(state), {"font-weight": "600", "color": style.BLUE}
+    parts: list[Any] = [
+        pn.widgets.Button(name="Reset", on_click=lambda _: state.reset(), stylesheets=[LOOK])
+    ]
+    for title, names in SECTIONS.items():
+        parts.append(text_pane(paragraph(title), styles=heading, margin=(8, 12, 0, 12)))
+        parts += [controls.make(n, sizing_mode="stretch_width", margin=(2, 14)) for n in names]
+    side = pn.Column(*parts, width=250, height=_HEIGHT, scroll="y-auto")
+    side.styles = {"background": style.PAPER}
+    return pn.Row(side, _plots(state, controls, caution), sizing_mode="stretch_width")
+
+
+class ExperimentExplorer:
+    """Shows itself when it ends a cell. ``state`` reads and sets all that is on screen."""
+
+    def __init__(self, experiments: Experiments, **values: Any) -> None:
+        self.state = ExperimentState(experiments, **values)
+        self.controls = ExperimentControls(self.state)
+        self.layout = _plots(self.state, _Controls(self.state))
+        self.layout.styles = {"background": "white"}
+
+    def __repr__(self) -> str:
+        return "An explorer of experiments, which shows itself in JupyterLab."
+
+    def _ipython_display_(self) -> None:
+        load_scripts()
+        display(self.controls, self.layout)
+
+
+def explore_experiments(source: Any, sd: Any = None, **values: Any) -> ExperimentExplorer:
+    """Return ipywidgets sliders over live plots. ``values`` are first values of its state."""
+    experiments, caution = _candidates(source, sd, {})
+    explorer = ExperimentExplorer(experiments, **values)
+    explorer.state.tell(caution)
+    return explorer
