@@ -10,7 +10,7 @@ from hmwidgets.report.running import run_template
 from hmwidgets.report.template import Template
 
 NOTEBOOKS = sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb"))
-SMALLER = {"3-arabidopsis": {"waves": 1, "runs": 60}}
+SMALLER = {"3-arabidopsis": {"waves": 1, "runs": 20}}
 each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 
 

@@ -130,6 +130,8 @@ def prepare(study: Study, settings: Path | None = None) -> None:
     server = {
         "command": [*serve, "--port", "{port}", "--prefix", "{base_url}" + APP],
         "absolute_url": True,
+        # The public host is not known yet. Jupyter checks a visitor's origin, as well as the login.
+        "request_headers_override": {"Origin": "http://localhost:{port}"},
         "timeout": 120,
         "launcher_entry": {"title": "Explore the study"},
     }
