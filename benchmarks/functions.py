@@ -99,3 +99,44 @@ FUNCTIONS = {
     "corner-peak": (corner_peak, 5, 60),
     "sobol-g": (sobol_g, 6, 200),
 }
+
+
+def hartmann3(u):
+    rates = np.array([[3, 10, 30], [0.1, 10, 35], [3, 10, 30], [0.1, 10, 35]])
+    centres = np.array(
+        [[3689, 1170, 2673], [4699, 4387, 7470], [1091, 8732, 5547], [381, 5743, 8828]]
+    )
+    return -np.exp(-(rates * (u[:, None] - 1e-4 * centres) ** 2).sum(axis=2)) @ [1, 1.2, 3, 3.2]
+
+
+def park(u):
+    a, b, c, d = u.T
+    return 2 / 3 * np.exp(a + b) - d * np.sin(c) + c
+
+
+def dette_curved(u):
+    a, b, c = u.T
+    return (
+        4 * (a - 2 + 8 * b - 8 * b**2) ** 2
+        + (3 - 4 * b) ** 2
+        + 16 * np.sqrt(c + 1) * (2 * c - 1) ** 2
+    )
+
+
+def gramacy_lee(u):
+    return np.exp(np.sin((0.9 * (u[:, 0] + 0.48)) ** 10)) + u[:, 1] * u[:, 2] + u[:, 3]
+
+
+def cantilever(u):
+    e, x, y, w, t = _ranges(u, (2.5e7, 3.3e7), (200, 800), (700, 1300), (1, 4), (1, 4))
+    return 4e6 / (e * w * t) * np.hypot(y / t**2, x / w**2)
+
+
+# These played no part in choosing the defaults.
+UNSEEN = {
+    "hartmann-3": (hartmann3, 3, 60),
+    "park": (park, 4, 40),
+    "dette-curved": (dette_curved, 3, 40),
+    "gramacy-lee": (gramacy_lee, 6, 150),
+    "cantilever": (cantilever, 5, 60),
+}

@@ -44,7 +44,8 @@ def screen(folder: Path, points: Path, output: Path | None, wave: int | None) ->
     study = hm.Study.open(folder)
     table = study.definition.inputs.table_of(points)
     verdicts = study.screen(table, wave=wave)
-    write_table(table.join(verdicts, lsuffix=" (input)"), output, source=points)
+    table = table.rename(columns={name: f"{name} (input)" for name in verdicts})
+    write_table(table.join(verdicts), output, source=points)
 
 
 @click.command()

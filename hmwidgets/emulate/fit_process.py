@@ -156,6 +156,7 @@ def fit_process(
         bends=bends,
         variance=best.point.variance,
         nugget=nugget,
+        warped=not warp.is_line,
     )
     if noise is not None:
         relative = noise * warp.slope(y) ** 2 / process.variance

@@ -61,6 +61,7 @@ class Process:
     prior_mean: Floats | None = None
     prior_precision: Floats | None = None
     surprises: Surprises | None = None
+    warped: bool = False
 
     @property
     def cost(self) -> float:
@@ -80,6 +81,12 @@ class Process:
 
     def _variance_at(self, z: Floats) -> Floats | float:
         return self.variance * self.surprises.widening(z) if self.surprises else self.variance
+
+    def _warp_variance(self, mean: Floats) -> Floats | float:
+        """Return the variance owed to a fitted warp, which beyond the runs' values is a guess."""
+        if not self.warped:
+            return 0.0
+        return (0.3 * (mean - mean.clip(self.y.min(), self.y.max()))) ** 2 + 1e-18
 
     def _adjust(self) -> _Adjustment:
         z, g = self._features(self.x)
@@ -126,7 +133,7 @@ class Process:
             unresolved = np.maximum(1 - np.einsum("ij,ij->j", resolved, resolved), 0)
             left[rows] = unresolved + np.einsum("ij,ij->j", added, added)
         variance = self._variance_at(z) * (left + self.nugget)
-        return Prediction(mean[:, None], variance[:, None])
+        return Prediction(mean[:, None], (variance + self._warp_variance(mean))[:, None])
 
     def gradient(self, x: Floats) -> Floats:
         """Return the gradient of the mean at each point. The kernel must be radial."""
@@ -153,11 +160,13 @@ class Process:
 
     def covariance(self, a: Floats, b: Floats, output: int = 0) -> Floats:
         (za, ga), (zb, gb) = self._features(a), self._features(b)
-        _, resolved_a, added_a = self._explained(za, ga)
+        mean, resolved_a, added_a = self._explained(za, ga)
         _, resolved_b, added_b = self._explained(zb, gb)
-        prior = self._correlation(za, zb) + self.nugget * same_point(a, b)
+        same = same_point(a, b)
+        prior = self._correlation(za, zb) + self.nugget * same
         scale = np.sqrt(np.outer(self._variance_at(za), self._variance_at(zb)))
-        return scale * (prior - resolved_a.T @ resolved_b + added_a.T @ added_b)
+        adjusted = scale * (prior - resolved_a.T @ resolved_b + added_a.T @ added_b)
+        return adjusted + (same.T * self._warp_variance(mean)).T
 
     def heeding(self, held_out: Prediction) -> "Process":
         """Return the process, less sure of itself near runs that ``held_out`` missed badly."""

@@ -85,7 +85,7 @@ class Warp:
     def weighted(self, weights: Floats) -> "Warp":
         """Return the member of this family with these first weights, less its unused bends."""
         weights = np.pad(weights, (0, len(self.weights) - len(weights)))
-        used = weights[1:] > 0
+        used = weights[1:] > 1e-6 * weights.max()
         centres = self.centres[used]
         # Stop short of the pole of each logarithm.
         low = 0.8 * centres[centres < 0].max(initial=-1.25)

@@ -48,8 +48,9 @@ def affordable(
 class Budget:
     """Chooses the threshold stage by stage as the sampler descends, and totals the loss.
 
-    The cut keeps at least the share ``least_kept`` of the region. Chances are raised to the power
-    ``sharpness``. ``floor`` is a score that must be kept, such as that of a run known to match.
+    The cut keeps at least the share ``least_kept`` of the region, and is ``held_back`` if that
+    binds. Chances are raised to the power ``sharpness``.
+    ``floor`` is a score that must be kept, such as that of a run known to match.
     ``wanted`` is the threshold that the budget alone would set.
     """
 
@@ -61,6 +62,7 @@ class Budget:
     floor: float = -np.inf
     lost: float = 0.0
     wanted: float = np.inf
+    held_back: bool = False
     _level: float = np.inf
 
     @classmethod
@@ -84,7 +86,9 @@ class Budget:
             self.start_log_volume - population.log_volume
         )
         if least > SURVIVING_SHARE / 2:
-            wanted = max(wanted, float(np.quantile(scores, min(least, 1), method="higher")))
+            shallowest = float(np.quantile(scores, min(least, 1), method="higher"))
+            self.held_back = bool((scores <= wanted).mean() < 0.8 * min(least, 1))
+            wanted = max(wanted, shallowest)
         self.wanted = wanted
         final = min(max(wanted, self.floor), self._level)
         if self._level == np.inf and (scores > final).mean() < _NOT_WORTH_CUTTING:

@@ -28,8 +28,8 @@ class Outcome:
     """The region after a cut. The dicts are keyed by the position of an output in the rule.
 
     ``blame`` is the share of what was removed that each output answers for. ``emulator_error`` is
-    its emulator's typical sd in the region over the other errors. ``conflicts``, for an empty region,
-    is the extra discrepancy sd that each needs before anything matches.
+    its emulator's typical sd in the region over the other errors. ``conflicts``, for an empty
+    region, is the extra discrepancy sd that each needs before anything matches.
     """
 
     population: Population
@@ -40,6 +40,7 @@ class Outcome:
     blame: dict[int, float] = field(default_factory=dict)
     emulator_error: dict[int, float] = field(default_factory=dict)
     conflicts: dict[int, float] = field(default_factory=dict)
+    held_back: bool = False
 
 
 def _blame(rule: Rule, shells: list[Shell]) -> dict[int, float]:
@@ -108,7 +109,16 @@ def make_cut(
     if descent.reached:
         errors = _emulator_error(rule, population.points)
         blame = _blame(rule, shells)
-        return Outcome(population, descent.threshold, shells, plan.lost, missed, blame, errors)
+        return Outcome(
+            population,
+            descent.threshold,
+            shells,
+            plan.lost,
+            missed,
+            blame,
+            errors,
+            held_back=plan.held_back,
+        )
     shells = [*shells, Shell.of(population, np.ones(len(population.points), bool))]
     return Outcome(
         population.emptied(),

@@ -18,6 +18,8 @@ from hmwidgets.problem.goals import Goals
 
 _FAR = 1e12
 _NARROWEST = 1e-11
+_ABSURD = 25.0  # emulator sd
+_ABSURD_SCORE = 12.0  # no score is lower where an output is that far out
 
 
 class Rule(Protocol):
@@ -126,8 +128,10 @@ def _latent_intervals(emulators: EmulatorSet, goals: Goals) -> tuple[Floats, Flo
     return np.fmin(values[0], soft[0]).clip(min=-_FAR), np.fmax(values[1], soft[1]).clip(max=_FAR)
 
 
-@njit(cache=True, nogil=True, fastmath=True)
-def _combined(logs: Floats, independence: Floats) -> Floats:
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+def _combined(
+    logs: Floats, independence: Floats, mean: Floats, variance: Floats, lower: Floats, upper: Floats
+) -> Floats:
     scores = np.empty(len(logs))
     for i in range(len(logs)):
         weighted, rest = 0.0, logs[i, 0] * (1 - independence[0])
@@ -135,6 +139,14 @@ def _combined(logs: Floats, independence: Floats) -> Floats:
             weighted += logs[i, j] * independence[j]
             rest = min(rest, logs[i, j] * (1 - independence[j]))
         scores[i] = -(weighted + rest)
+        if scores[i] < _ABSURD_SCORE:
+            continue
+        # Heavy tails alone would leave long arms, where one output fits and another is absurd.
+        worst = 1.0
+        for j in range(len(independence)):
+            outside = max(lower[j] - mean[i, j], mean[i, j] - upper[j], 0.0)
+            worst = max(worst, outside**2 / (_ABSURD**2 * variance[i, j]))
+        scores[i] += 50 * np.log(worst)
     return scores
 
 
@@ -166,4 +178,4 @@ class Joint:
     def scores(self, latent: Prediction) -> Floats:
         mean, variance = (np.ascontiguousarray(part) for part in latent)
         logs = chance_within(mean, variance, *self.bounds)
-        return _combined(np.log(logs, out=logs), self.independence)
+        return _combined(np.log(logs, out=logs), self.independence, mean, variance, *self.bounds)

@@ -171,7 +171,7 @@ def descend(
                 population = replace(population, points=mix(population.points, cuts, rng)[0])
                 continue
             shells.append(Shell.of(population, scores > level))
-            on_the_way = min(size, max(1024, int(6e8 / cut.cost)))
+            on_the_way = min(size, max(1024, int(7e8 / (cut.cost + 1e5))))
             count = size if level == final else on_the_way
             population = tighten(population, scores <= level, cuts, count, rng)
             bar.update()

@@ -63,8 +63,9 @@ def _text_rows(path: Path, expected: Sequence[str]) -> list[tuple[int, list[str]
     lines[start] = lines[start].removeprefix("#")
     sniffer = csv.Sniffer()
     sniffer.preferred = ["\t", ";", ",", "|", " "]
-    # Quoted names are blanked, so that the separators inside them do not count.
-    header = re.sub(r'"[^"]*"|\'', "_", lines[start]).strip(" \n")
+    # Names that are quoted or known are blanked, so that the separators inside them do not count.
+    known = [re.escape(name) for name in expected if re.search("[,;|]", name)]
+    header = re.sub("|".join(['"[^"]*"', "'", *known]), "_", lines[start]).strip(" \n")
     separator = sniffer.sniff(header + " _", "".join(sniffer.preferred)).delimiter
     if header in expected:
         separator = ";"

@@ -45,6 +45,11 @@ def trust(record: WaveRecord) -> list[str]:
     elif record.volume:
         lost = share(record.expected_loss) if record.expected_loss >= 1e-4 else "under 0.01%"
         said.append(f"Of the inputs that really fit, {lost} are expected to have been lost so far.")
+    if record.held_back:
+        said.append(
+            "The cut stopped short of what the emulators would allow, so that the next wave's runs "
+            "can check them first."
+        )
     if record.matches_missed:
         said.append(
             f"The cut was made shallower than planned, because held-out predictions would have "
@@ -96,9 +101,9 @@ def next_step(record: WaveRecord) -> str:
             f"Stop: nothing matches. The conflict lies in {culprits}."
             f"{fix} Check these targets, their errors and the input ranges."
         )
-    ratios, left_out = record.emulator_error, any("not used" in note for note in record.notes)
+    ratios, unfinished = record.emulator_error, record.held_back or record.unused
     worst = max(ratios, key=ratios.__getitem__, default="")
-    if worst and not left_out and ratios[worst] < _SMALL_ERROR:
+    if worst and not unfinished and ratios[worst] < _SMALL_ERROR:
         return (
             "You can stop: the emulators' error is now small beside the errors of the targets, "
             "so more runs would change little."

@@ -183,6 +183,8 @@ class Closing:
             "kept": volume.value / before if before else 0.0,
             "memory": outcome.population.memory,
             "expected_loss": 1 - (1 - self._spent) * (1 - outcome.lost) if estimated else None,
+            "held_back": outcome.held_back,
+            "unused": len(self._counted) - len(used),
             "matches_missed": outcome.matches_missed,
             "blame": {used[j]: share for j, share in outcome.blame.items()},
             "emulator_error": {used[j]: ratio for j, ratio in outcome.emulator_error.items()},

@@ -41,3 +41,5 @@ class WaveRecord:
     emulator_error: dict[str, float]
     conflicts: dict[str, float]
     notes: list[str]
+    held_back: bool = False
+    unused: int = 0

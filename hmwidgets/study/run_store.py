@@ -48,10 +48,13 @@ class RunStore:
         return {name: hashlib.sha256(self._content(name)).hexdigest() for name in names}
 
     def _parse(self, content: bytes) -> pd.DataFrame:
-        labels = {as_text(name): unmarked for name in self.categories}
-        table = pd.read_csv(io.BytesIO(content), float_precision="round_trip", converters=labels)
-        numeric = {column: float for column in table.columns if column not in {ERROR, *labels}}
-        return table.astype(numeric).rename(columns=unmarked).copy()
+        # Read as text first: pandas' own parser may change a number's last digit.
+        cells = pd.read_csv(io.BytesIO(content), dtype=object, keep_default_na=False, na_values="")
+        cells = cells.rename(columns=unmarked)
+        words = cells.columns.isin([ERROR, *self.categories])
+        numbers = cells.loc[:, ~words]
+        numbers = pd.DataFrame(numbers.to_numpy(float), columns=numbers.columns)
+        return numbers.join(cells.loc[:, words].map(unmarked, na_action="ignore"))
 
     def read(self, files: Mapping[str, str]) -> pd.DataFrame:
         """Return the runs in these files, each of which must still have the given hash."""

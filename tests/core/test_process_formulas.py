@@ -1,4 +1,4 @@
-"""The thesis's emulator and its 1-D examples (Jackson 2018, 2.5, 2.6 and 3.6), formula by formula."""
+"""The emulator and the 1-D examples of Jackson (2018), sections 2.5, 2.6 and 3.6."""
 
 import numpy as np
 import pandas as pd
