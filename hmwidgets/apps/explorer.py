@@ -1,6 +1,6 @@
 """The explorer in a notebook: ipywidgets controls above the tabs of plots."""
 
-from threading import Thread
+from threading import Timer
 from typing import Any
 
 from IPython.display import display
@@ -10,10 +10,11 @@ from hmwidgets.errors import InputError
 from hmwidgets.study.study import Study
 from hmwidgets.study.view import warm_up
 from hmwidgets.widgets.controls import Controls
-from hmwidgets.widgets.live import load_scripts
+from hmwidgets.widgets.live import load_scripts, show_in_notebook
 from hmwidgets.widgets.state import State
 
 _HEIGHT = 600
+_TIME_TO_PAINT = 1.5
 
 
 class Explorer:
@@ -27,10 +28,11 @@ class Explorer:
         return "An explorer, which shows itself in JupyterLab. From a terminal, use 'hmw serve'."
 
     def _ipython_display_(self) -> None:
-        # Every time, since the output that held the scripts may have been cleared.
-        load_scripts()
-        display(self.controls, self.pages.layout)
-        Thread(target=warm_up, args=[self.state.view], daemon=True).start()
+        display(self.controls)
+        show_in_notebook(self.pages.layout)
+        warming = Timer(_TIME_TO_PAINT, warm_up, [self.state.view])
+        warming.daemon = True
+        warming.start()
 
 
 def explore(study: Study, *, points: int | None = None, **values: Any) -> Explorer:
@@ -40,4 +42,6 @@ def explore(study: Study, *, points: int | None = None, **values: Any) -> Explor
     """
     if not isinstance(study, Study):
         raise InputError("explore takes a study. Open a folder with hm.Study.open first.")
+    # First, so that the browser reads the scripts while the cloud is being made.
+    load_scripts()
     return Explorer(State(study, points=points, **values))

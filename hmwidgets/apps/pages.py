@@ -122,7 +122,7 @@ class Pages:
         from hmwidgets.apps.experiments import page
 
         try:
-            content = page(self.state.survey.study)
+            content: Any = page(self.state.survey.study)
         except InputError as error:
             content = text_pane(paragraph(str(error), "notice"))
         return _Page(pn.Column(content, sizing_mode="stretch_both", scroll="y-auto"), [])

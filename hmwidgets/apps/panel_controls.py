@@ -1,6 +1,7 @@
 """The state's controls as Panel widgets, which a served page can show without a kernel."""
 
 import asyncio
+import time
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -27,9 +28,18 @@ option:checked {{ background: #cfe6f5 }}
 
 
 class QuickSlider(pn.widgets.FloatSlider):
-    """Waits just long enough to skip the moves that queued up during the last redraw."""
+    """Answers a lone move at once, where Panel would wait 50 ms, but skips a queue of moves."""
 
-    _debounce = 4
+    _answered = 0.0
+
+    def _process_events(self, events: dict[str, Any]) -> None:
+        super()._process_events(events)
+        self._answered = time.monotonic()
+
+    @property
+    def _debounce(self) -> int:  # type: ignore[override]
+        # A move that is read straight after a redraw was queued, and more may be behind it.
+        return 25 if time.monotonic() - self._answered < 0.02 else 0
 
 
 _WIDGETS: dict[str, Callable[..., Any]] = {

@@ -11,7 +11,7 @@ from typing import Any
 import panel as pn
 from panel.io.server import get_server
 
-from hmwidgets.apps.pages import Pages
+from hmwidgets.apps.pages import EXPERIMENTS, Pages
 from hmwidgets.apps.panel_controls import PanelControls
 from hmwidgets.errors import InputError, require_count
 from hmwidgets.study.folder import Folder
@@ -50,6 +50,10 @@ class _Site:
         state = State(self._latest(), **self._values)
         sidebar = PanelControls(state).sidebar(self._replace if self._may_apply else None)
         pages = Pages(state)
+        # The experiments tab brings its own controls.
+        pages.tabs.param.watch(
+            lambda tab: setattr(sidebar, "visible", tab.new != EXPERIMENTS), "value"
+        )
         size = {"height": "100vh", "min-height": "560px"}
         return pn.Row(sidebar, pages.layout, sizing_mode="stretch_both", styles=size, margin=0)
 

@@ -5,7 +5,6 @@ region is. So the same points serve when a judgement is tightened and when it is
 """
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
 
 import numpy as np
 
@@ -54,7 +53,7 @@ class Cloud:
         strata = [(k, shell) for k, shell in strata if len(shell.points)]
         sizes = np.array([len(shell.points) for _, shell in strata])
         levels, volumes = np.array([k for k, _ in strata]), [shell.volume for _, shell in strata]
-        self.points = np.concatenate([shell.points for _, shell in strata])
+        self.points = np.asfortranarray(np.concatenate([shell.points for _, shell in strata]))
         self.weights, self.level = np.repeat(volumes / sizes, sizes), np.repeat(levels, sizes)
         self.waves = len(emulators)
         self._memos = [self._remember(wave) for wave in emulators]
@@ -63,23 +62,21 @@ class Cloud:
         """Return the rows of the points that passed exactly this many waves."""
         return np.arange(*np.searchsorted(self.level, [level, level + 1]))
 
-    @cached_property
-    def _squares(self) -> Floats:
-        return self.points**2
-
-    def variances(self, rows: Ints) -> Floats:
-        """Return each coordinate's weighted variance over some rows, without copying them."""
+    def variances(self, rows: Ints, columns: Ints) -> Floats:
+        """Return the weighted variance of some coordinates over some rows."""
         if len(rows) == 0:
-            return np.full(self.points.shape[1], np.nan)
-        shares, first = np.zeros(len(self.points)), rows[0]
-        shares[rows] = self.weights[rows]
-        shares = shares[first:] / shares.sum()
-        return np.maximum(shares @ self._squares[first:] - (shares @ self.points[first:]) ** 2, 0)
+            return np.full(len(columns), np.nan)
+        shares, variances = self.weights[rows] / self.weights[rows].sum(), []
+        for column in columns:
+            along = self.points[:, column].take(rows)
+            along -= np.einsum("i,i", shares, along)
+            variances.append(np.einsum("i,i,i", shares, along, along))
+        return np.array(variances)
 
     def _remember(self, emulators: EmulatorSet) -> tuple[_Memo, _Memo]:
         points = self.points
         shape = len(points), len(emulators.outputs)
-        latent = _Memo(shape, lambda rows: emulators.latent(points[rows]))
+        latent = _Memo(shape, lambda rows: emulators.latent(np.ascontiguousarray(points[rows])))
         return latent, _Memo(shape, lambda rows: emulators.unwarp(latent.fill(rows).take(rows)))
 
     def map(

@@ -14,16 +14,17 @@ _BLOCK = 4096
 def _project(
     x: Floats, rows: Ints, values: Floats, frame: Floats, bins: int, lowest: bool, cells: Floats
 ) -> None:
-    """Fill the panels of the lower triangle in turn. Each has a last bin for points outside."""
+    """Fill the lower triangle's panels from a row per coordinate. Their last bin is for outside."""
     n, side = len(frame), np.uint32(bins + 1)
     columns, lower, width = frame[:, 0].astype(np.intp), frame[:, 1], frame[:, 2] - frame[:, 1]
     bin_of = np.empty((n, _BLOCK), np.uint32)
     for start in range(0, len(rows), _BLOCK):
         block = values[start : start + _BLOCK]
-        for k in range(len(block)):
-            for i in range(n):
-                at = (x[rows[start + k], columns[i]] - lower[i]) / width[i]
-                bin_of[i, k] = min(int(at * bins), bins - 1) if 0 <= at <= 1 else bins
+        for i in range(n):
+            along, low, per_bin = x[columns[i]], lower[i], bins / width[i]
+            for k in range(len(block)):
+                at = (along[rows[start + k]] - low) * per_bin
+                bin_of[i, k] = min(int(at), bins - 1) if 0 <= at <= bins + 1e-9 else bins
         # One panel at a time, so that its cells stay in the processor's nearest cache.
         for i in range(n):
             for j in range(i + 1):
@@ -38,7 +39,7 @@ class Frame:
     """Some columns, each cut into ``bins`` between its limits.
 
     In a projection, [i, j, a, b] is bin a of the i-th column and bin b of the j-th. ``values``
-    belong to the ``rows`` of x, or to all of them.
+    belong to the ``rows`` of x, or to all of them. It is quickest if x is stored column by column.
     """
 
     columns: Ints
@@ -50,8 +51,10 @@ class Frame:
         n, bins = len(self.columns), self.bins
         i, j = np.tril_indices(n)
         panels = np.full((len(i), bins + 1, bins + 1), np.inf if lowest else 0.0)
-        x, values = (np.require(part, float, "CW") for part in (x, values))
         rows = np.arange(len(x)) if rows is None else rows
+        if len(rows) != len(values):
+            raise ValueError(f"There are {len(values)} values for {len(rows)} rows.")
+        x, values = (np.require(part, float, ["C", "W"]) for part in (x.T, values))
         frame = np.ascontiguousarray(np.column_stack([self.columns, self.lower, self.upper]), float)
         _project(x, rows, values, frame, bins, lowest, panels.reshape(len(i), -1))
         grids = np.empty((n, n, bins, bins))

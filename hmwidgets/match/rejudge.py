@@ -13,7 +13,7 @@ import numpy as np
 from hmwidgets.arrays import Floats, Ints
 from hmwidgets.match.budget import affordable
 from hmwidgets.match.cloud import Cloud
-from hmwidgets.match.cutting import HOPELESS
+from hmwidgets.match.emptiness import HOPELESS
 from hmwidgets.match.projection import spread_rows
 from hmwidgets.match.rules import Joint, Multivariate, Textbook
 
@@ -42,9 +42,11 @@ class Judge:
         mine, theirs = self.rule, other.rule
         if len(self.columns) == 0:
             return False
-        if type(mine) is not type(theirs) or not set(self.columns) <= set(other.columns):
+        if type(mine) is not type(theirs) or not set(self.names) <= set(other.names):
             return True
-        goals = theirs.goals.select(np.searchsorted(other.columns, self.columns))
+        goals = theirs.goals
+        if self.names != other.names:
+            goals = goals.select(np.searchsorted(other.columns, self.columns))
         if (mine.goals.sd < goals.sd).any() or (mine.goals.cutoff < goals.cutoff).any():
             return True
         if (mine.goals.value != goals.value).any() or (mine.goals.side != goals.side).any():
@@ -109,7 +111,9 @@ class Rejudging:
         if not judge.joint:
             return 1.0
         rows, weights, offset = self._anchor(wave, size)
-        return judge.threshold(judge.scores(self.cloud, wave, rows), weights) + offset
+        planned = judge.threshold(judge.scores(self.cloud, wave, rows), weights)
+        # An offset found for other judgements is no reason to be stricter than both thresholds.
+        return max(planned + offset, min(planned, self._stored[wave]))
 
     def standing(self, judges: Sequence[Judge]) -> list[int]:
         """Return the waves that have the last word on some output."""
@@ -146,10 +150,6 @@ class Rejudging:
         cloud, thresholds, standing = self.cloud, list(self._stored), self.standing(judges)
         readmits = [old.may_remove(new) for old, new in zip(self.judges, judges, strict=True)]
         kept = np.array([*readmits, True])[cloud.level]
-        for wave, judge in enumerate(judges):
-            if readmits[wave] and wave not in standing:
-                thresholds[wave], rows = self._veto(judge, wave), cloud.rows_at(wave)
-                kept[rows] = judge.scores(cloud, wave, rows) <= thresholds[wave]
         for wave in standing:
             judge = judges[wave]
             removes = judge.may_remove(self.judges[wave])
@@ -160,4 +160,9 @@ class Rejudging:
             kept[rows] = judge.scores(cloud, wave, rows) <= thresholds[wave]
             if judge.joint and (removes or self._stored[wave] == -np.inf) and kept.any():
                 kept &= not self._hopeless(judge, wave, np.flatnonzero(kept))
+        for wave, judge in enumerate(judges):
+            if readmits[wave] and wave not in standing:
+                thresholds[wave], rows = self._veto(judge, wave), cloud.rows_at(wave)
+                rows = rows[kept[rows]]
+                kept[rows] = judge.scores(cloud, wave, rows) <= thresholds[wave]
         return np.flatnonzero(kept), thresholds

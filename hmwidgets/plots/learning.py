@@ -28,7 +28,7 @@ class ResolutionBars:
     def __init__(self, table: pd.DataFrame, **options: Any) -> None:
         names = list(table.index)
         y_range = (max(len(names), 4) - 0.4, -0.6)
-        defaults = {"x_range": (-0.03, 1.04), "y_range": y_range, "tools": "save"}
+        defaults: dict[str, Any] = {"x_range": (-0.03, 1.04), "y_range": y_range, "tools": "save"}
         defaults |= {"height": 130 + 22 * max(len(names), 4), "name": "resolution"}
         self.figure = plot = style.new_figure("Variance resolved", **defaults | options)
         style.name_ticks(plot.yaxis[0], names)
@@ -42,6 +42,7 @@ class ResolutionBars:
         style.add_legend(plot, {"Now": [bars], "Study": [own]}, below=True)
         fields = {"Input": "@name", "Now": "@resolution{0.0%}", "Study": "@original{0.0%}"}
         style.add_hover(plot, [bars], fields)
+        style.keep_on_top(plot)
 
     @staticmethod
     def _data(table: pd.DataFrame) -> dict[str, Any]:
@@ -54,7 +55,7 @@ class ResolutionBars:
 
     def update(self, table: pd.DataFrame) -> None:
         """Show new numbers for the same inputs."""
-        self._source.data = self._data(table)
+        style.renew(self._source, {str(name): table[name].to_numpy() for name in table})
 
 
 def resolution_plot(table: pd.DataFrame, **options: Any) -> figure:

@@ -17,6 +17,7 @@ from hmwidgets.study.tables.pairs import BIN_STEP, Layer, Pairs
 FILL = BIN_STEP / (BIN_STEP + 1)
 """Panel k runs from k to k + FILL. The first axis is the left column and the top row."""
 _HOVER_STEP = 4
+_PALETTES = {"depth": style.AMOUNT, "share": style.TWO_SIDED, "implausibility": style.DIVERGING}
 
 # Names arrive as data and leave as text, so none can be taken for code or markup.
 _DESCRIBE = """
@@ -44,15 +45,17 @@ def _image(layer: Layer, below: bool) -> dict[str, list[Any]]:
     if layer.kind == "depth":
         scales[i, j] = np.nan_to_num(np.fmax.reduce(panels, axis=(1, 2)), nan=1.0)
     repeat = BIN_STEP // gcd(bins, BIN_STEP)
-    panels = (panels / scales[i, j, None, None]).repeat(repeat, 1).repeat(repeat, 2)
+    panels = panels / scales[i, j, None, None]
+    if repeat > 1:
+        panels = panels.repeat(repeat, 1).repeat(repeat, 2)
     inner = bins * repeat
     outer = inner + inner // BIN_STEP
     image = np.full((n, outer, n, outer), np.nan, np.float32)
     image[n - 1 - i, :inner, j, :inner] = panels
-    return {"image": [image.reshape(n * outer, -1)], "scales": [scales.ravel()]}
+    return {"image": [image.reshape(n * outer, -1)], "scales": [scales.ravel().tolist()]}
 
 
-def _histograms(pairs: Pairs) -> dict[str, list[Floats]]:
+def _histograms(pairs: Pairs) -> dict[str, Floats]:
     """Return each diagonal panel's histograms as one outline that steps along its floor."""
     n, bins = pairs.histograms.shape
     peak = np.maximum(pairs.histograms, pairs.original).max(axis=1, keepdims=True)
@@ -66,12 +69,12 @@ def _histograms(pairs: Pairs) -> dict[str, list[Floats]]:
     return {name: np.hstack([part, gap]).ravel().astype(np.float32) for name, part in parts.items()}
 
 
-def _colours(layer: Layer) -> dict[str, Any]:
+def _mapper(layer: Layer) -> models.LinearColorMapper:
     if layer.kind == "classes":
-        count = len(layer.classes)
-        return {"palette": style.layered(count), "low": -0.5, "high": count - 0.5}
-    palette = {"depth": style.AMOUNT, "share": style.TWO_SIDED, "implausibility": style.DIVERGING}
-    return {"palette": palette[layer.kind], "low": 0, "high": 2 * layer.middle}
+        palette, low, high = style.layered(len(layer.classes)), -0.5, len(layer.classes) - 0.5
+    else:
+        palette, low, high = list(_PALETTES[layer.kind]), 0, 2 * layer.middle
+    return models.LinearColorMapper(palette=palette, low=low, high=high, nan_color="#00000000")
 
 
 def _key(layer: Layer, mapper: models.LinearColorMapper, where: str) -> models.ColorBar:
@@ -88,27 +91,30 @@ class Mosaic:
     def __init__(self, pairs: Pairs, **options: Any) -> None:
         n, gap = len(pairs.axes), (1 - FILL) / 3
         self.pairs = pairs
-        defaults = {"height": 600, "width": 800, "sizing_mode": "fixed", "tools": "save"}
+        defaults: dict[str, Any] = {
+            "height": 600,
+            "width": 800,
+            "sizing_mode": "fixed",
+            "tools": "save",
+        }
         ranges = {key: models.Range1d(-gap, n - 2 * gap) for key in ("x_range", "y_range")}
         self.figure = plot = style.new_figure(name="pairs", **defaults | ranges | options)
         plot.grid.visible = False
         x, y = (part.ravel() for part in np.indices((n, n)))
-        plot.quad(x, x + FILL, y + FILL, y, fill_color=style.PAPER, line_color=None)
+        backdrop = plot.quad(x, x + FILL, y + FILL, y, fill_color=style.PAPER, line_color=None)
         self._layers = [
             models.ColumnDataSource(_image(pairs.below, True), name="below", syncable=False),
             models.ColumnDataSource(_image(pairs.above, False), name="above", syncable=False),
         ]
-        self._mappers = [
-            models.LinearColorMapper(nan_color="#00000000", **_colours(layer))
-            for layer in (pairs.below, pairs.above)
-        ]
+        # A key that shared an image's mapper would be laid out again whenever the image changed.
+        self._mappers = [(_mapper(layer), _mapper(layer)) for layer in (pairs.below, pairs.above)]
         images = [
-            plot.image("image", 0, 0, n, n, source=source, color_mapper=mapper)
-            for source, mapper in zip(self._layers, self._mappers, strict=True)
+            plot.image("image", 0, 0, n, n, source=source, color_mapper=mappers[0])
+            for source, mappers in zip(self._layers, self._mappers, strict=True)
         ]
         if n > 1:
-            plot.add_layout(_key(pairs.below, self._mappers[0], "Lower left"), "right")
-            plot.add_layout(_key(pairs.above, self._mappers[1], "Upper right"), "right")
+            plot.add_layout(_key(pairs.below, self._mappers[0][1], "Lower left"), "right")
+            plot.add_layout(_key(pairs.above, self._mappers[1][1], "Upper right"), "right")
         self._diagonal = models.ColumnDataSource(
             _histograms(pairs), name="diagonal", syncable=False
         )
@@ -118,6 +124,8 @@ class Mosaic:
         self._name_axes()
         self._label_axes()
         self._add_hover(images[0])
+        style.keep_on_top(plot)
+        backdrop.level = "glyph"
 
     def _draw_diagonal(self) -> None:
         plot, source = self.figure, self._diagonal
@@ -186,16 +194,15 @@ class Mosaic:
     def update(self, pairs: Pairs) -> None:
         """Show new numbers."""
         before, self.pairs = self.pairs, pairs
-        layers = zip((pairs.below, pairs.above), (before.below, before.above), strict=True)
-        for k, (layer, old) in enumerate(layers):
-            if not np.array_equal(layer.values, old.values, equal_nan=True):
-                self._layers[k].data = _image(layer, k == 0)
-            self._mappers[k].high = _colours(layer)["high"]
-        self._diagonal.data = _histograms(pairs)
+        for k, layer in enumerate((pairs.below, pairs.above)):
+            style.renew(self._layers[k], _image(layer, k == 0))
+            for mapper in self._mappers[k] if layer.kind == "implausibility" else ():
+                mapper.high = 2 * layer.middle
+        style.renew(self._diagonal, _histograms(pairs))
         if pairs.axes != before.axes:
             self._label_axes()
 
-    def on_select(self, choose: Callable[[str], None]) -> None:
+    def on_select(self, choose: Callable[[str], object]) -> None:
         """Let a box be dragged in a panel, and call ``choose`` with the condition that it means."""
 
         def selected(event: Any) -> None:

@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 from bokeh import palettes
+from bokeh.core.properties import validate
 from bokeh.models import (
     ColorBar,
+    ColumnDataSource,
     CustomJSTickFormatter,
     FixedTicker,
     HoverTool,
@@ -147,6 +149,25 @@ def colour_bar(mapper: Any, title: str) -> ColorBar:
         padding=6,
         title_standoff=6,
     )
+
+
+def keep_on_top(plot: figure) -> None:
+    """Move the marks to Bokeh's upper canvas, so that new data do not repaint the axes and keys."""
+    for renderer in plot.renderers:
+        renderer.level = "overlay"
+
+
+def renew(source: ColumnDataSource, data: dict[str, Any]) -> None:
+    """Give a source new data, sending the browser only the columns that differ."""
+    # Bokeh would check every number in Python, which takes longer than working them out.
+    with validate(False):
+        changed = {
+            name: column
+            for name, column in data.items()
+            if not np.array_equal(column, source.data[name], equal_nan=True)
+        }
+        if changed:
+            source.data.update(changed)
 
 
 def say_empty(plot: figure, reason: str) -> figure:

@@ -25,6 +25,7 @@ from hmwidgets.study.wave import Wave, make_rule, positions
 MOST_POINTS = 1_000_000
 _MOST_NUMBERS = 3_500_000
 _FEWEST_POINTS = 4000
+_RECENT = 24
 _ENOUGH_IN_REGION = 12_000
 _BORROWING_WORK = 5e9
 _ERROR_OF_EXACT_TARGET = 0.02
@@ -46,6 +47,7 @@ class Survey:
         self.waves = study.waves_until(None)
         self.inputs, self.targets = self.definition.inputs, self.definition.targets
         self._remembered: dict[Hashable, Any] = {}
+        self._recent: dict[Hashable, Any] = {}
         for wave in self.waves:
             _ = wave.arrays  # read now, in case the study changes on disk later
 
@@ -58,6 +60,12 @@ class Survey:
         if key not in self._remembered:
             self._remembered[key] = compute()
         result: Result = self._remembered[key]
+        return result
+
+    def remember_briefly(self, key: Hashable, compute: Callable[[], Result]) -> Result:
+        """Do the same for keys that sliders make in any number, keeping only the latest few."""
+        result: Result = self._recent.pop(key) if key in self._recent else compute()
+        self._recent = dict([*self._recent.items(), (key, result)][-_RECENT:])
         return result
 
     @cached_property
@@ -125,7 +133,8 @@ class Survey:
     ) -> Judge:
         """Return how a wave would judge with other targets, and another rule, cutoffs or budget."""
         own = wave.judgements
-        judgements = replace(own, **({"cutoffs": {}} if "rule" in changes else {}) | changes)
+        fresh: dict[str, Any] = {"cutoffs": {}} if "rule" in changes else {}
+        judgements = replace(own, **fresh | changes) if changes else own
         used, emulators, independence, columns, rows = self.remember(
             ("outputs", wave.number, judgements.rule, *counted),
             lambda: self._outputs_for(wave, judgements, counted),

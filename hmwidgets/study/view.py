@@ -94,7 +94,10 @@ class View:
         own = [name for name in names if name in self._ever_counted]
         if not self.changes:
             return own
-        chosen = {"outputs": [] if "datasets" in self.changes else own, "datasets": []}
+        chosen: dict[str, Any] = {
+            "outputs": [] if "datasets" in self.changes else own,
+            "datasets": [],
+        }
         chosen |= {"cutoffs": {}} if "rule" in self.changes else {}
         judgements = replace(self.wave.judgements, **chosen | self.changes)
         return [names[k] for k in judgements.counted(self.targets)]
@@ -129,18 +132,22 @@ class View:
     @cached_property
     def x(self) -> Floats:
         """The plausible points, on the unit cube."""
-        return self.cloud.points.take(self.rows, axis=0)
+        return np.ascontiguousarray(self.cloud.points[self.rows])
 
     @cached_property
     def weights(self) -> Floats:
         """The share of the input box that each plausible point stands for."""
         return self.cloud.weights[self.rows]
 
+    def resolved_of(self, columns: Ints) -> Floats:
+        """Return the share of these inputs' variance that is resolved; NaN if nothing is left."""
+        after = np.diag(self.cloud.variances(self.rows, columns))
+        return resolution.each_resolution(resolution.box_covariance(len(after)), after)
+
     @cached_property
     def resolved(self) -> Floats:
-        """The share of each input's variance over the box that is resolved; NaN if it is empty."""
-        after = np.diag(self.cloud.variances(self.rows))
-        return resolution.each_resolution(resolution.box_covariance(len(after)), after)
+        """The same for every input."""
+        return self.resolved_of(np.arange(self.cloud.points.shape[1]))
 
     @cached_property
     def covariance(self) -> Floats:
@@ -149,12 +156,12 @@ class View:
             return np.full((self.x.shape[1],) * 2, np.nan)
         return resolution.covariance(self.x, self.weights)
 
-    @property
+    @cached_property
     def effective_points(self) -> float:
         """How many evenly spread points the picture is worth."""
         return effective_size(self.weights)
 
-    @property
+    @cached_property
     def extrapolated(self) -> float:
         """The share of the region that lies outside the last emulators' training region."""
         outside = self.cloud.level[self.rows] < self.cloud.waves - 1

@@ -32,7 +32,7 @@ def _order_cutoffs(judgements: Judgements) -> dict[str, float]:
 def _own_judgements(view: View) -> dict[str, Any]:
     """Return the values that mean the study's own judgements, up to the view's wave."""
     targets, judgements, counted = view.targets, view.wave.judgements, set(view.counted)
-    pairs = zip(targets.names, targets.datasets, strict=True)
+    pairs, datasets = zip(targets.names, targets.datasets, strict=True), view.datasets
     return {
         "error": 1.0,
         "discrepancy": 1.0,
@@ -42,8 +42,8 @@ def _own_judgements(view: View) -> dict[str, Any]:
         "discrepancy_sd": {},
         "rule": judgements.rule,
         "budget": judgements.budget,
-        "datasets": view.datasets,
-        "outputs": [n for n, d in pairs if n in counted or (d and d not in view.datasets)],
+        "datasets": datasets,
+        "outputs": [n for n, d in pairs if n in counted or (d and d not in datasets)],
     } | _order_cutoffs(judgements)
 
 
@@ -63,7 +63,7 @@ class State(param.Parameterized):
     cutoff = _factor(3.0, "The typical target's cutoff. The others keep their ratio to it.")
     sd = param.Dict({}, doc="Measurement sds by name, before ``error`` multiplies them.")
     discrepancy_sd = param.Dict({}, doc="Discrepancy sds by name, likewise.")
-    rule = param.Selector(objects=list(RULES))
+    rule: Any = param.Selector(objects=list(RULES))
     budget = param.Number(0.05, doc="The share of true matches that the joint rule may lose.")
     max_cutoff = _factor(3.0, "On the largest implausibility; 0 is none.")
     second_cutoff = _factor(0.0, "On the second largest.")
@@ -76,16 +76,16 @@ class State(param.Parameterized):
     output = param.String("", doc="The target whose own sliders and emulator are shown.")
     along = param.String("", doc="The input of the emulator's slice.")
     condition = param.String("", doc="Selects part of the region, as in 'a > 0.5'.")
-    below = param.Selector(objects=list(LAYERS), default="optical depth")
-    above = param.Selector(objects=list(LAYERS), default="points by wave")
+    below: Any = param.Selector(objects=list(LAYERS), default="optical depth")
+    above: Any = param.Selector(objects=list(LAYERS), default="points by wave")
     zoom = param.Boolean(True)
-    by = param.Selector(objects=["wave", "dataset"])
+    by: Any = param.Selector(objects=["wave", "dataset"])
     since = param.Integer(0, doc="The wave from which resolution is measured; 0 is the box.")
-    against = param.Selector(objects=list(SWEEPS))
+    against: Any = param.Selector(objects=list(SWEEPS))
 
     def __init__(self, study: Study | Survey, *, points: int | None = None, **values: Any) -> None:
         super().__init__()
-        self._listeners: list[Callable[[], None]] = []
+        self._listeners: list[Callable[[], object]] = []
         self.notice = ""
         self._start(study if isinstance(study, Survey) else Survey(study, points))
         self.set(**values)
@@ -93,7 +93,10 @@ class State(param.Parameterized):
     def _start(self, survey: Survey) -> None:
         self.survey, self.view = survey, View.of(survey)
         ranked = inputs_by_constraint(self.view)
-        shown = {"inputs": self.inputs or ranked[:USUAL_PANELS], "along": self.along or ranked[0]}
+        shown: dict[str, Any] = {
+            "inputs": self.inputs or ranked[:USUAL_PANELS],
+            "along": self.along or ranked[0],
+        }
         shown |= {"output": self.output or outputs_by_blame(self.view)[0], "wave": self.view.number}
         self._store(_own_judgements(self.view) | shown)
 
@@ -221,7 +224,7 @@ class State(param.Parameterized):
         self.notice = notice
         self._announce()
 
-    def on_change(self, listener: Callable[[], None]) -> None:
+    def on_change(self, listener: Callable[[], object]) -> None:
         """Call ``listener`` once after each change."""
         self._listeners.append(listener)
 

@@ -19,7 +19,7 @@ from hmwidgets.match.volume import share
 from hmwidgets.plots.catalogue import PLOTS
 from hmwidgets.plots.mosaic import FILL
 from hmwidgets.widgets import State
-from hmwidgets.widgets.specs import SECTIONS
+from hmwidgets.widgets.specs import SECTIONS, specs
 
 NAMES = [CO2, IMAGE, TEX]
 PLOTS_SHOWN = """[...Bokeh.index.all_views()].filter(
@@ -75,6 +75,9 @@ class Screen:
         for _ in range(abs(steps)):
             self.page.keyboard.press("ArrowRight" if steps > 0 else "ArrowLeft")
         self.state.set(**expected)
+        readout = self.control(name).locator(".bk-slider-value, .widget-readout")
+        wanted = specs(self.state)[name].value * (100 if name == "budget" else 1)
+        eventually(lambda: assert_allclose(float(readout.inner_text().strip("%")), wanted))
 
     def choose(self, name, value):
         labels = [str(item) for item in (value if isinstance(value, list) else [value])]

@@ -45,7 +45,7 @@ def input_resolution(view: View, inputs: Sequence[str] | None = None) -> pd.Data
     """Return the share of each input's variance resolved, now and under the study's judgements."""
     names = _inputs(view, inputs)
     columns = positions(names, view.survey.inputs.names)
-    now, own = view.resolved[columns], view.original.resolved[columns]
+    now, own = view.resolved_of(columns), view.original.resolved[columns]
     return pd.DataFrame({"resolution": now, "original": own}, pd.Index(names, name="input"))
 
 

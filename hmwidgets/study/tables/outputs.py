@@ -8,6 +8,7 @@ import pandas as pd
 from hmwidgets.arrays import Floats
 from hmwidgets.emulate import diagnostics
 from hmwidgets.emulate.derived import unaimed
+from hmwidgets.emulate.protocol import Prediction
 from hmwidgets.errors import require_choice
 from hmwidgets.match.projection import Frame, marginals
 from hmwidgets.match.region import contains
@@ -113,9 +114,8 @@ def output_pairs(
 
 
 def _one_output(view: View, output: str | None) -> str:
-    ranked = outputs_by_blame(view)
-    others = [name for name in view.wave.record.outputs if name not in set(ranked)]
-    return chosen("emulated output", output, ranked + others, 1, 1)[0]
+    ranked = dict.fromkeys(outputs_by_blame(view) + view.wave.record.outputs)
+    return chosen("emulated output", output, list(ranked), 1, 1)[0]
 
 
 def held_out(view: View, output: str | None = None) -> pd.DataFrame:
@@ -123,7 +123,7 @@ def held_out(view: View, output: str | None = None) -> pd.DataFrame:
     name, arrays = _one_output(view, output), view.wave.arrays
     column, emulators = view.wave.record.outputs.index(name), view.wave.emulators_of([name])
     rows = np.isfinite(arrays.held_out.mean[:, column] + arrays.checked[:, column])
-    latent = arrays.held_out._make(part[rows][:, [column]] for part in arrays.held_out)
+    latent = Prediction(*(part[rows][:, [column]] for part in arrays.held_out))
     table = pd.DataFrame({"run": arrays.checked[rows, column]})
     for label, share in {"predicted": 0.5, "lower": _TAIL, "upper": 1 - _TAIL}.items():
         table[label] = emulators.quantile(latent, share)[:, 0]

@@ -12,6 +12,7 @@ from hmwidgets.errors import require_choice, require_count
 from hmwidgets.match.projection import Frame, marginals
 from hmwidgets.match.rules import implausibility
 from hmwidgets.problem.goals import Goals
+from hmwidgets.study.survey import Result
 from hmwidgets.study.tables.axes import Axis, input_axes
 from hmwidgets.study.tables.choosing import chosen, inputs_by_constraint, landmark_waves
 from hmwidgets.study.tables.split import meeting, read_condition
@@ -118,6 +119,12 @@ class _Window:
     frame: Frame
     condition: str = ""
 
+    def remember(self, what: str, compute: Callable[[], Result]) -> Result:
+        """Return something that depends on the wave and the frame, but on no judgement."""
+        frame = self.frame
+        key = (what, self.view.number, frame.bins, *frame.columns, *frame.lower, *frame.upper)
+        return self.view.survey.remember_briefly(key, compute)
+
     @cached_property
     def sums(self) -> Floats:
         return self.frame.sums(self.view.cloud.points, self.view.weights, self.view.rows)
@@ -126,7 +133,7 @@ class _Window:
     def chosen_sums(self) -> Floats:
         view = self.view
         if not self.condition:
-            return np.zeros_like(self.sums)
+            return np.zeros(self.sums.shape)
         weights = view.weights * meeting(view, self.condition)
         return self.frame.sums(view.cloud.points, weights, view.rows)
 
@@ -145,12 +152,15 @@ def _split(window: _Window) -> Layer:
 
 def _waves(window: _Window) -> Layer:
     cloud = window.view.cloud
-    which = np.minimum(cloud.level, cloud.waves - 1)
-    which[window.view.rows] = cloud.waves
-    classes = [*(f"Wave {k + 1}" for k in range(cloud.waves)), "Plausible"]
-    return class_layer(
-        "Points, by the wave that cut them", window.frame, cloud.points, which, classes
+    finer = max(bins_for_points(len(window.frame.columns)) // window.frame.bins, 1)
+    if finer > 1:
+        window = _Window(window.view, replace(window.frame, bins=finer * window.frame.bins))
+    cut = window.remember(
+        "waves", lambda: -window.frame.minima(cloud.points, -cloud.level.clip(max=cloud.waves - 1))
     )
+    classes = [*(f"Wave {k + 1}" for k in range(cloud.waves)), "Plausible"]
+    which = np.where(window.sums > 0, cloud.waves, cut)
+    return Layer("classes", "Points, by the wave that cut them", which, classes)
 
 
 def _runs(window: _Window, by: str) -> Layer:
@@ -240,7 +250,7 @@ def input_pairs(
         original = _Window(view.original, window.frame)
         return input_axes(survey.inputs, names, lower, upper), shares(marginals(original.sums))
 
-    axes, original = survey.remember((view.number, bins, *names, *lower, *upper), unchanging)
+    axes, original = window.remember("axes", unchanging)
     histograms = marginals(window.sums)
     return Pairs(
         axes,
