@@ -5,6 +5,7 @@ from typing import Any
 
 import panel as pn
 from bokeh.models import CustomJSTickFormatter
+from IPython import get_ipython
 from IPython.display import display
 
 from hmwidgets.apps.panel_controls import _FORMATS, _WIDGETS, LOOK, PanelControls, _settings
@@ -22,7 +23,7 @@ from hmwidgets.widgets.experiments import (
     LiveExperiments,
     specs,
 )
-from hmwidgets.widgets.live import load_scripts, paragraph, text_pane
+from hmwidgets.widgets.live import load_scripts, paragraph, show_in_notebook, text_pane
 
 _HEIGHT = 690
 
@@ -117,13 +118,15 @@ class ExperimentExplorer:
         return "An explorer of experiments, which shows itself in JupyterLab."
 
     def _ipython_display_(self) -> None:
-        load_scripts()
-        display(self.controls, self.layout)
+        display(self.controls)
+        show_in_notebook(self.layout)
 
 
 def explore_experiments(source: Any, sd: Any = None, **values: Any) -> ExperimentExplorer:
     """Return ipywidgets sliders over live plots. ``values`` are first values of its state."""
     experiments, caution = _candidates(source, sd, {})
+    if get_ipython():
+        load_scripts()  # before any pane is made, which would fetch its styles from the web
     explorer = ExperimentExplorer(experiments, **values)
     explorer.state.tell(caution)
     return explorer
