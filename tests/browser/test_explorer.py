@@ -163,7 +163,7 @@ def screen(request, page, study, tmp_path):
     return Screen(page, copy, request.param == "lab")
 
 
-def move_each_judgement(screen):
+def test_each_judgement_redraws_both_plots(screen):
     own = screen.check()
     assert_allclose(own, screen.state.survey.study.volume().value)
     for name, steps, expected, grows in [
@@ -213,8 +213,16 @@ def move_each_judgement(screen):
     assert screen.check() == own
 
 
-def select_points(screen):
+def test_points_can_be_selected(screen):
     page, view = screen.page, screen.state.view
+    screen.choose("inputs", [X, A])
+    screen.check()
+
+    def hover(x, y):
+        page.mouse.move(*screen.on_pairs(x + 0.1, y))
+        page.mouse.move(*screen.on_pairs(x, y), steps=2)
+        expect(page.get_by_text(f"{X} = ")).to_be_visible(timeout=1000)
+
     screen.type(f"{CO2} > 400 and {LAMBDA} < 0")
     table = view.values([CO2, LAMBDA])
     selected = ((table[CO2] > 400) & (table[LAMBDA] < 0)).mean()
@@ -222,8 +230,7 @@ def select_points(screen):
     screen.type("<script>alert(1)</script>")
     expect(screen.summary).to_contain_text("Cannot read the condition '<script>alert(1)</script>'")
 
-    page.mouse.move(*screen.on_pairs(0.4, 0.4))
-    expect(page.get_by_text(f"{X} = ")).to_be_visible()
+    eventually(lambda: hover(0.4, 0.4))
     page.mouse.down()
     page.mouse.move(*screen.on_pairs(0.6, 0.6), steps=4)
     page.mouse.up()
@@ -237,8 +244,10 @@ def _assert_in(part, whole):
     assert part in whole
 
 
-def visit_every_plot(screen):
+def test_every_plot_and_its_options(screen):
     page = screen.page
+    screen.type(f"{X} > 1")
+    expect(screen.summary).to_contain_text("is selected")
 
     def wait_for_text(text):
         page.wait_for_function(
@@ -283,7 +292,7 @@ def _ends(screen):
     return np.round(np.array(screen.source("axes")["values"])[:, [0, -1]], 6).tolist()
 
 
-def download_and_apply(screen):
+def test_download_and_apply(screen):
     study = screen.state.survey.study
     saved = (study.path / "study.toml").read_bytes()
     with screen.page.expect_download() as download:
@@ -303,13 +312,6 @@ def download_and_apply(screen):
     assert_allclose(study.volume().value, shown, rtol=0.15)
     screen.state = State(study, inputs=screen.state.inputs)
     screen.check()
-
-
-def test_every_control(screen):
-    move_each_judgement(screen)
-    select_points(screen)
-    visit_every_plot(screen)
-    download_and_apply(screen)
 
 
 def test_pieces_work_alone_and_follow_code(page, lab, study):
