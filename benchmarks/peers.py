@@ -6,13 +6,14 @@ Inputs are on the unit cube. The peers get the settings under which they did bes
 in our trials, since mogp-emulator's and scikit-learn's own defaults often collapse to a constant.
 """
 
+import json
 import sys
 import time
 import warnings
 
 import numpy as np
 
-POINTS, BLOCK = 10_000, 1000
+POINTS, BLOCK = 100_000, 1000
 
 
 def scikit_learn(x, y, noisy):
@@ -45,7 +46,8 @@ def mogp(x, y, noisy):
     models = [one(column) for column in ((y - centre) / sd).T]
 
     def predict(new):
-        mean, variance = np.stack([m.predict((new - 0.5) * 12**0.5)[:2] for m in models], axis=2)
+        results = [model.predict((new - 0.5) * 12**0.5, deriv=False) for model in models]
+        mean, variance = np.stack([[result.mean, result.unc] for result in results], axis=2)
         return centre + sd * mean, sd * np.sqrt(variance)
 
     return predict
@@ -98,29 +100,31 @@ def measure(fit, x, y, new, truth, noisy):
     else:
         z = (truth - mean) / np.maximum(sd, 1e-12 * truth.std(axis=0))
         missed, log_density = np.abs(z) > 2.576, -(z**2) / 2 - np.log(sd * (2 * np.pi) ** 0.5)
-    points = np.random.default_rng(0).random((POINTS, x.shape[1]))
+    points = np.random.default_rng(0).random((POINTS // (1 if len(x) <= 100 else 5), x.shape[1]))
     start = time.process_time()
-    for block in np.split(points, POINTS // getattr(predict, "block", BLOCK)):
+    for block in np.split(points, -(-len(points) // getattr(predict, "block", BLOCK))):
         predict(block)
     return {
         "rmse": float((np.sqrt(((mean - truth) ** 2).mean(axis=0)) / truth.std(axis=0)).mean()),
         "missed": float(missed.mean()),
         "log density": float(np.mean(np.asarray(log_density) + np.log(truth.std(axis=0)))),
         "fit s": fitting,
-        "predict s": (time.process_time() - start) * 100_000 / POINTS,
+        "predict s": (time.process_time() - start) * POINTS / len(points),
     }
 
 
 PACKAGES = {f.__name__: f for f in (hmwidgets, scikit_learn, mogp, autoemulate)}
 
 if __name__ == "__main__":
-    import json
-
     warnings.simplefilter("ignore")
     fit, (_, package, result, *files) = PACKAGES[sys.argv[1]], sys.argv
     # Imports and compiling are not timed.
-    warm = np.random.default_rng(0).random((30, 2))
-    fit(warm, np.column_stack([np.exp(9 * warm[:, 0]), np.abs(warm - 0.5).sum(1)]), False)(warm)
+    warm = np.load(files[1])
+    measure(fit, **warm)
     with open(result, "w") as stream:
         for file in files:
-            print(json.dumps(measure(fit, **np.load(file))), file=stream, flush=True)
+            try:
+                figures = measure(fit, **np.load(file))
+            except (RuntimeError, np.linalg.LinAlgError):
+                figures = {}  # a failed fit counts for nothing, good or bad
+            print(json.dumps(figures), file=stream, flush=True)

@@ -47,8 +47,8 @@ class SharedLikelihood(Likelihood):
 
 class _SharedSearch(Search):
     def likelihood(self, form: Form) -> Likelihood:
-        single = replace(self, u=self.u[:, 0])
-        return SharedLikelihood(**vars(Search.likelihood(single, form)) | {"values": self.u})
+        single = Search.likelihood(replace(self, u=self.u[:, 0]), form)
+        return SharedLikelihood(**vars(replace(single, values=self.u)))
 
 
 def _components(u: Floats) -> Floats:
@@ -84,7 +84,7 @@ def fit_separable(training: Training, rows: Ints, settings: EmulatorSettings) ->
         fit = Fit(process, 0, warp, process.leave_one_out(), description, optimism(best.fitted, n))
         fits.append(in_rows(fit, rows, len(training.x)))
     emulators, held_out = assemble(fits, training)
-    loadings = np.linalg.qr(residuals / sizes, mode="r").T.tolist()
+    loadings = np.linalg.qr(residuals / sizes).R.T.tolist()
     outputs = (
         replace(output, loadings=tuple(row))
         for output, row in zip(emulators.outputs, loadings, strict=True)

@@ -70,8 +70,8 @@ class Process:
 
     def _features(self, x: Floats) -> tuple[Floats, Floats]:
         """Return the correlation's coordinates and the trend's regressors."""
-        local = (x - self.centre) / self.extent
-        active = self.rates > 0
+        # Column by column, NumPy's loops are long even where the inputs are few.
+        local, active = (np.asfortranarray(x) - self.centre) / self.extent, self.rates > 0
         # Far outside the runs a bend would overflow, and nothing is correlated there anyway.
         z = bent(np.clip(local[:, active], -30, 30), self.bends[active]) * self.rates[active]
         return np.clip(z, -1e3, 1e3), regressors(local, self.terms)
@@ -96,7 +96,7 @@ class Process:
         white = triangular.multiply(whitener, np.column_stack([self.y, g]))
         white_y, white_g = white[:, 0], white[:, 1:]
         precision, pull = white_g.T @ white_g, white_g.T @ white_y
-        if self.prior_precision is not None:
+        if self.prior_precision is not None and self.prior_mean is not None:
             precision = precision + self.variance * self.prior_precision
             pull = pull + self.variance * self.prior_precision @ self.prior_mean
         beta_root = np.linalg.inv(np.linalg.cholesky(precision))
@@ -118,7 +118,7 @@ class Process:
         known = self._adjustment
         correlation = self._correlation(known.z, z.astype(known.z.dtype, copy=False))
         pulled = known.weights.T @ correlation
-        mean = g @ known.beta + pulled[0]
+        mean = known.beta @ g.T + pulled[0]
         added = known.beta_root @ (g.T - pulled[1:])
         return mean, triangular.multiply(known.whitener, correlation), added
 

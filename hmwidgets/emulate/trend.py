@@ -26,8 +26,10 @@ def regressors(x: Floats, terms: Ints) -> Floats:
     """Return the (len(x), len(terms)) design matrix."""
     if not (terms >= 0).any():
         return np.ones((len(x), len(terms)), x.dtype)
-    padded = np.column_stack([x, np.ones(len(x), x.dtype)])
-    return padded[:, terms[:, 0]] * padded[:, terms[:, 1]]
+    padded = np.vstack([x.T, np.ones(len(x), x.dtype)])
+    if (terms[:, 0] < 0).all():
+        return padded[terms[:, 1]].T
+    return (padded[terms[:, 0]] * padded[terms[:, 1]]).T
 
 
 def stepwise(x: Floats, y: Floats, candidates: Ints, start: int, penalty: float) -> Ints:

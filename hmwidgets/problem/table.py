@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,9 @@ from hmwidgets.arrays import Floats
 from hmwidgets.errors import InputError, listed, suggestion
 from hmwidgets.problem.table_file import Grid, read_grid, unmarked
 
-Source = str | os.PathLike[str] | pd.DataFrame | Mapping[str, Any] | Sequence[Mapping[str, Any]]
+Source: TypeAlias = (
+    str | os.PathLike[str] | pd.DataFrame | Mapping[str, Any] | Sequence[Mapping[str, Any]]
+)
 
 _MISSING = frozenset(
     ",na,n/a,#n/a,nan,null,none,missing,-,--,\u2013,.,?,<na>,#div/0!,#num!,#value!".split(",")  # noqa: SIM905

@@ -41,7 +41,7 @@ def outcome_of(result: Any) -> Outcome:
     """Read what a simulator returned. An array of values becomes name[0], name[1] and so on."""
     if not hasattr(result, "items"):
         return Outcome({}, f"it gave a {type(result).__name__}, not a dict of name: value")
-    outputs = {}
+    outputs: dict[str, float] = {}
     for name, value in dict(result.items()).items():
         if isinstance(value, Mapping):
             continue

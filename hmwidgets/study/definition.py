@@ -87,7 +87,7 @@ class Definition:
     def basis(self) -> str:
         """Return a hash of all here that a wave's result depends on."""
         inputs, targets = self.inputs, self.targets
-        numbers = (inputs.lower, inputs.upper, targets.value, targets.sd, targets.side)
+        numbers = [inputs.lower, inputs.upper, targets.value, targets.sd, targets.side]
         numbers += (targets.discrepancy_sd, targets.cutoff, *(targets.correlations or ()))
         labels: list[Any] = [inputs.names, inputs.scales, inputs.types, inputs.levels, inputs.fixed]
         labels += [targets.names, targets.datasets, self.constraints, self.own_emulator]

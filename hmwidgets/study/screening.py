@@ -36,7 +36,7 @@ def _worst_outputs(wave: Wave, x: Floats) -> Floats:
 def screen(waves: list[Wave], x: Floats, input_names: list[str]) -> pd.DataFrame:
     """Return each point's implausibility and verdict, and the wave and output that ruled it out."""
     outside = outside_cube(x)
-    in_box = ~outside.any(axis=1)
+    in_box = outside.sum(axis=1) == 0
     passed, largest = np.zeros(len(x), np.intp), np.zeros(len(x))
     passed[in_box] = depth([wave.cut for wave in waves], x[in_box])
     culprit = np.full(len(x), "", object)

@@ -15,7 +15,9 @@ def points(n, seed=0, names="abc"):
 
 
 def outputs(x):
-    return pd.DataFrame({"wave": np.sin(4 * x.a) + x.b * x.c, "steep": np.exp(5 * x.a - 2 * x.b)})
+    return pd.DataFrame(
+        {"wave": np.sin(4 * x.a) + x.b * x.c, "steep": np.exp(5 * x.a - np.sin(3 * x.b))}
+    )
 
 
 def error(mean, truth):
@@ -54,6 +56,13 @@ def test_units_do_not_matter(fitted, unit):
     expected, found = fitted.predict(points(50, 1)), scaled.predict(points(50, 1) * 1e3)
     assert error(found.mean / unit, expected.mean) < 1e-4
     assert_allclose(found.sd / unit, expected.sd, rtol=0.05)
+
+
+def test_an_exact_logarithm_stays_honest_beyond_the_runs():
+    x, new = points(60), points(1000, 1)
+    emulators = hm.fit_emulators(x, {"y": np.exp(5 * x.a - 2 * x.b)})
+    lower, upper = emulators.interval(new, 0.99)
+    assert np.exp(5 * new.a - 2 * new.b).between(lower.y, upper.y).all()
 
 
 def test_density_integrates_to_the_quantiles():
