@@ -38,9 +38,10 @@ class Controls:
         return self._widgets[name]
 
     def _make(self, name: str, spec: Spec) -> Any:
-        style = {"description_width": "165px" if spec.kind == "slider" else "initial"}
+        style = {"description_width": "180px" if spec.kind == "slider" else "initial"}
         widget = _WIDGETS[spec.kind](description=spec.label, style=style)
-        widget.layout.width = "385px" if spec.kind in ("slider", "choices") else "auto"
+        widget.layout.width = "48%" if spec.kind in ("slider", "choices") else "auto"
+        widget.layout.min_width = "360px" if spec.kind == "slider" else None
         widget.add_class(f"hmw-{name}")
         widget.observe(lambda change: self._bindings.moved(name, change.new), "value")
         return widget

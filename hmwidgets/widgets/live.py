@@ -4,7 +4,10 @@ from html import escape
 from typing import Any
 
 import panel as pn
+import param
+from bokeh.models import UIElement
 from IPython.display import display
+from panel.io.notebook import patch_inline_stylesheets
 
 from hmwidgets.errors import InputError, require_choice
 from hmwidgets.plots import style
@@ -38,16 +41,33 @@ def text_pane(html: str = "", **options: Any) -> pn.pane.HTML:
     return pn.pane.HTML(html, disable_math=True, stylesheets=[_TEXT], **options)
 
 
+def _set_text(pane: pn.pane.HTML, html: str) -> None:
+    """Change a pane's text alone. Setting its object would also restyle it and walk the page."""
+    with param.discard_events(pane):
+        pane.object = html
+    for model, _ in pane._models.values():
+        model.text = escape(html)
+    pn.io.push_notebook(pane)
+
+
 def load_scripts() -> None:
     """Put Panel's scripts in the notebook itself, so that it needs no network."""
     # The browser_info model would fetch its style sheets from the web.
     pn.extension(inline=True, browser_info=False)
 
 
+def _inline_styles(layout: Any, root: Any) -> None:
+    for model in root.select({"type": UIElement}):
+        patch_inline_stylesheets(model)
+
+
 def show_in_notebook(layout: Any) -> None:
     """Display a Panel layout, loading the scripts if this is the first."""
     if not pn.extension._loaded or not pn.config.inline:
         load_scripts()
+    # On each update, Panel's theme would point the style sheets back at the web.
+    if _inline_styles not in layout._hooks:
+        layout._hooks.append(_inline_styles)
     display(layout)
 
 
@@ -75,9 +95,8 @@ class LiveSummary:
         spans = [
             f'<span class="{look}">{escape(text)}</span>' for look, text in parts.items() if text
         ]
-        self.layout.object = (
-            f"{paragraph(words.headline(view), 'headline')}<p>{' '.join(spans)}</p>"
-        )
+        headline = paragraph(words.headline(view), "headline")
+        _set_text(self.layout, f"{headline}<p>{' '.join(spans)}</p>")
 
     def _ipython_display_(self) -> None:
         show_in_notebook(self.layout)
