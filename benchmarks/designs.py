@@ -3,9 +3,11 @@
 python benchmarks/designs.py speed | ranking | study FOLDER
 
 The last times 500 runs of each method in a study, such as `benchmarks/arabidopsis.py --keep` makes.
+Times are processor seconds on one core.
 """
 
 import argparse
+import os
 import tempfile
 import time
 
@@ -24,14 +26,15 @@ from hmwidgets.match.budget import affordable
 from hmwidgets.match.rules import Textbook, cut_by
 from hmwidgets.problem.goals import Goals
 from hmwidgets.study.proposing import METHODS, fresh_points
+from hmwidgets.threads import single_threaded_blas
 
 
 def timed(work, repeats=1):
     times = []
     for _ in range(repeats):
-        start = time.perf_counter()
+        start = time.process_time()
         result = work()
-        times.append(time.perf_counter() - start)
+        times.append(time.process_time() - start)
     return result, min(times)
 
 
@@ -81,10 +84,10 @@ def speed(_):
             draws = nested_monte_carlo(
                 rule.emulators, points, design, keeps, outlook.windows.bounds, inner, rng
             )
-            start, losses = time.perf_counter(), []
+            start, losses = time.process_time(), []
             while len(losses) < 30 or np.std(losses) > 0.01 * np.mean(losses) * len(losses) ** 0.5:
                 losses += [next(draws) for _ in range(10)]
-            seconds = time.perf_counter() - start
+            seconds = time.process_time() - start
             print(
                 f"  to a 1% standard error, {len(losses)} x {inner} draws: {np.mean(losses):.5f} "
                 f"in {seconds:.2f} s, {seconds / exact:.0f} times as long",
@@ -130,4 +133,6 @@ if __name__ == "__main__":
     parser.add_argument("part", choices=parts)
     parser.add_argument("folder", nargs="?")
     args = parser.parse_args()
-    parts[args.part](args.folder)
+    os.environ["HMW_THREADS"] = "1"
+    with single_threaded_blas():
+        parts[args.part](args.folder)

@@ -21,6 +21,7 @@ POINTS = 2000
 _FEWEST_POINTS = 300
 _WORK = 2e9  # updates of a covariance, in one round over the design
 _ROUNDS = 2
+_LARGEST_INVERSES = 2e6  # numbers
 
 
 def candidates_for(n: int) -> int:
@@ -48,12 +49,17 @@ def variance_design(
     member = correlations.group == np.arange(len(correlations.functions))[:, None]
     at_candidates, at_points = np.split((variance[:total] / unit).T, [count], axis=1)
     if method == "v-optimal":
-        return search(beliefs, MeanVariance(member @ at_points), n, fixed, _ROUNDS)
+        return search(beliefs, MeanVariance(member @ at_points), n, fixed, _rounds(correlations, n))
     if method == "max-variance":
         return search(beliefs, OwnVariance(member @ at_candidates), n, fixed, 0)
     sizes = member.sum(axis=1)
     typical = np.exp(member @ np.log(at_candidates) / sizes[:, None])
-    return search(beliefs, OwnVariance(typical, sizes), n, fixed, _ROUNDS)
+    return search(beliefs, OwnVariance(typical, sizes), n, fixed, _rounds(correlations, n))
+
+
+def _rounds(correlations: Correlations, n: int) -> int:
+    """Return the rounds of exchange: none where each step must update too large an inverse."""
+    return _ROUNDS if len(correlations.functions) * n**2 <= _LARGEST_INVERSES else 0
 
 
 def _affordable_points(correlations: Correlations, candidates: int, n: int) -> int:
@@ -138,4 +144,4 @@ class Outlook:
         objective = Misclassification(self.windows, now, weights, correlations.group)
         rows = np.concatenate([np.arange(count), count + points])
         beliefs = Beliefs(correlations, x[rows], variance[rows], count, n + fixed)
-        return search(beliefs, objective, n, fixed, 0 if nested else _ROUNDS)
+        return search(beliefs, objective, n, fixed, 0 if nested else _rounds(correlations, n))
