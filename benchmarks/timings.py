@@ -59,7 +59,7 @@ def simulator(d, q):
 
 
 def one_size(d, q, n, m, folder):
-    from hmwidgets.study.tables import pairs_table
+    from hmwidgets.study.tables.pairs import input_pairs
     from hmwidgets.widgets.state import State
 
     simulate, inputs = simulator(d, q), {f"x{j}": (0, 1) for j in range(d)}
@@ -77,10 +77,10 @@ def one_size(d, q, n, m, folder):
     times["screen"] = seconds(study.screen, box)
     times["predict"] = seconds(study.predict, box)
     start, state = time.perf_counter(), State(study)
-    pairs_table(state.view)
+    input_pairs(state.view)
     times["explorer's first view"] = time.perf_counter() - start
     moves = [
-        seconds(lambda c=c: (state.set(cutoff=c), pairs_table(state.view))) for c in (2, 2.5, 4)
+        seconds(lambda c=c: (state.set(cutoff=c), input_pairs(state.view))) for c in (2, 2.5, 4)
     ]
     times["slider"] = float(np.median(moves))
     times["report"] = seconds(study.report, 1)

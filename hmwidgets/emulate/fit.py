@@ -26,8 +26,8 @@ from hmwidgets.threads import single_threaded_blas, thread_map
 _NETWORK_FROM_RUNS = 800
 _BASIS_FROM_OUTPUTS = 100
 _MOST_SCORES = 40
-# A process costs far more to evaluate than one more column of the network, so it must be clearly
-# better: by this much mean log density.
+# A process costs far more to evaluate than one more column of the network, so in later waves,
+# whose regions are costly to sample, it must be better by this much mean log density.
 _PROCESS_MARGIN = 0.2
 
 
@@ -111,7 +111,7 @@ class _Fitter:
                 emulators, held_out = assemble([fit], one)
                 scores.append(emulators.log_density(held_out, one.y))
             lead = (scores[0] - scores[1])[np.isfinite(scores[0] - scores[1])]
-            return len(lead) < 5 or lead.mean() > _PROCESS_MARGIN
+            return len(lead) < 5 or lead.mean() > _PROCESS_MARGIN * (not training.focus.all())
 
         if any(process_wins(j) for j in list(process)):
             fit_the_rest()

@@ -93,8 +93,10 @@ def fit_network(
 
     mean, variance = np.full((2, *y.shape), np.nan)
     mean[held], variance[held] = network.predict(x[held])
+    # Over the whole box an output has wild corners, which a hundred held-out runs may all miss.
+    doubt = float(np.sqrt(1 + 50 / held.sum())) if training.focus.all() else 1.0
     return [
-        Fit(network, j, warp, Prediction(mean[:, [j]], variance[:, [j]]), "shared network")
+        Fit(network, j, warp, Prediction(mean[:, [j]], variance[:, [j]]), "shared network", doubt)
         for j, (warp, _) in enumerate(pairs)
     ]
 

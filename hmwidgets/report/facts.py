@@ -60,7 +60,7 @@ def _learnt(study: Study) -> str:
     best, vague = resolved[resolved >= _LITTLE_RESOLVED][:4], resolved[resolved < _LITTLE_RESOLVED]
     shares = ", ".join(f"{name!r} ({part:.0%})" for name, part in best.items())
     parts = [f"most about {shares}, as shares of their variance resolved"] * bool(shares)
-    parts += [f"next to nothing about {listed(vague.index)}"] * bool(len(vague))
+    parts += [f"little about {listed(vague.index)}"] * bool(len(vague))
     return f"Taking one input at a time, the targets say {', and '.join(parts)}."
 
 

@@ -65,6 +65,7 @@ def _execute(report: Report, kernels: Kernels) -> NotebookNode:
                 progress_bar=False,
                 autosave_cell_every=0,
                 start_timeout=300,
+                iopub_timeout=300,  # the default 4 s is too short on a busy machine
                 shutdown_kernel="immediate" if report.template.is_built_in else "graceful",
             )
         except papermill.PapermillExecutionError as error:

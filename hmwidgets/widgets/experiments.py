@@ -13,7 +13,7 @@ from hmwidgets.plots.experiments import RankingPlot
 from hmwidgets.study.experiment_request import Request
 from hmwidgets.widgets.controls import Controls
 from hmwidgets.widgets.experiment_state import ExperimentState
-from hmwidgets.widgets.live import paragraph, show_in_notebook, text_pane
+from hmwidgets.widgets.live import _set_text, paragraph, show_in_notebook, text_pane
 from hmwidgets.widgets.specs import Bindings, Spec
 from hmwidgets.widgets.specs import _slider as slider
 
@@ -170,7 +170,7 @@ class LiveExperiments:
         )
         drawn = self._ranking.figure if self._ranking else PLOTS[name].draw(request)
         self._place.objects = [pn.pane.Bokeh(drawn, sizing_mode="stretch_width", margin=0)]
-        self._caption.object = paragraph(PLOTS[name].caption, "muted")
+        _set_text(self._caption, paragraph(PLOTS[name].caption, "muted"))
 
     def refresh(self) -> None:
         """Draw the state as it is now."""
@@ -187,8 +187,9 @@ class LiveExperiments:
             except InputError as error:
                 notice += paragraph(str(error), "notice")
                 self._ranking, self._drawn_for = None, ()
-                self._place.objects, self._caption.object = [], ""
-            self._words.object = notice + said
+                self._place.objects = []
+                _set_text(self._caption, "")
+            _set_text(self._words, notice + said)
         pn.io.push_notebook(self.layout)
 
     def _ipython_display_(self) -> None:

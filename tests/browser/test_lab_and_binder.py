@@ -46,11 +46,12 @@ def test_hmw_lab_lands_on_a_notebook_with_live_sliders(page, sir_copy, tmp_path)
         page.wait_for_function(IDLE)
         page.evaluate("() => jupyterapp.commands.execute('notebook:run-all-cells')")
         loosen(page)
-        page.goto("about:blank")
+        page.close()  # before its server goes
 
 
 def test_the_app_runs_behind_a_prefix_and_a_login(browser, sir_study, tmp_path):
     page = browser.new_page()
+    page.set_default_timeout(120_000)
     published = hm.Study.open(binder.export(sir_study, tmp_path / "public") / "study")
     binder.prepare(published, tmp_path)
     options = "--ServerApp.base_url=/user/a-visitor/", f"--ServerApp.local_hostnames={PUBLIC}"

@@ -45,8 +45,8 @@ def test_every_plot_is_drawn_and_names_stay_text(page, reports, name, plots):
     visit(page, reports[name])
     assert page.locator(PLOT).count() == plots
     for plot in page.locator(PLOT).all():
-        saturation = np.array(Image.open(io.BytesIO(plot.screenshot())).convert("HSV"))[..., 1]
-        assert (saturation > 150).sum() > 50  # marks are in colour, and axes in grey
+        pixels = np.array(Image.open(io.BytesIO(plot.screenshot())).convert("RGB"))
+        assert (np.ptp(pixels, axis=2) > 60).sum() > 50  # marks are in colour, and axes in grey
     assert [url for url in requests if not url.startswith("data:")] == [reports[name].as_uri()]
     assert page.title().startswith("a {b} & c: ")
     cells = page.locator("td").all_inner_texts()

@@ -122,7 +122,7 @@ def test_the_study_opens_with_what_all_waves_found(render, sir_study):
     opening = render("study", sir_study).select("div > div")[0].text
     assert str(sir_study.volume()) in opening
     assert "most about 'aSI'" in opening
-    assert "next to nothing about 'aSR'" in opening
+    assert "little about 'aSR'" in opening
 
 
 def test_a_table_keeps_its_labels_and_text(monkeypatch):
