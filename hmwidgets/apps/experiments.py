@@ -4,11 +4,10 @@ from io import StringIO
 from typing import Any
 
 import panel as pn
-from bokeh.models import CustomJSTickFormatter
 from IPython import get_ipython
 from IPython.display import display
 
-from hmwidgets.apps.panel_controls import _FORMATS, _WIDGETS, LOOK, PanelControls, _settings
+from hmwidgets.apps.panel_controls import LOOK, PanelControls
 from hmwidgets.plots import style
 from hmwidgets.plots.experiment_catalogue import PLOTS
 from hmwidgets.problem.table_file import to_csv
@@ -18,7 +17,6 @@ from hmwidgets.study.study import Study
 from hmwidgets.widgets.experiment_state import ExperimentState
 from hmwidgets.widgets.experiments import (
     SECTIONS,
-    ExperimentBindings,
     ExperimentControls,
     LiveExperiments,
     specs,
@@ -26,24 +24,6 @@ from hmwidgets.widgets.experiments import (
 from hmwidgets.widgets.live import load_scripts, paragraph, show_in_notebook, text_pane
 
 _HEIGHT = 690
-
-
-class _Controls(PanelControls):
-    """The controls of an ``ExperimentState``, as Panel widgets."""
-
-    def __init__(self, state: Any) -> None:
-        self._state, self._widgets = state, {}
-        self._bindings = ExperimentBindings(state, self._show)
-        self._bindings.refresh()
-
-    def make(self, name: str, **layout: Any) -> Any:
-        spec = specs(self._state)[name]
-        layout |= {"name": spec.label, "css_classes": [f"hmw-{name}"], "stylesheets": [LOOK]}
-        if spec.kind == "slider":
-            layout["format"] = CustomJSTickFormatter(code=_FORMATS[spec.format])
-        self._widgets[name] = widget = _WIDGETS[spec.kind](**_settings(spec) | layout)
-        widget.param.watch(lambda event: self._bindings.moved(name, event.new), "value")
-        return widget
 
 
 def _candidates(source: Any, sd: Any, options: dict[str, Any]) -> tuple[Experiments, str]:
@@ -93,14 +73,11 @@ def page(source: Any, sd: Any = None, **options: Any) -> pn.Row:
     if not isinstance(source, ExperimentState):
         experiments, caution = _candidates(source, sd, options)
         state = ExperimentState(experiments)
-    controls, heading = _Controls(state), {"font-weight": "600", "color": style.BLUE}
-    parts: list[Any] = [
-        pn.widgets.Button(name="Reset", on_click=lambda _: state.reset(), stylesheets=[LOOK])
-    ]
-    for title, names in SECTIONS.items():
-        parts.append(text_pane(paragraph(title), styles=heading, margin=(8, 12, 0, 12)))
-        parts += [controls.make(n, sizing_mode="stretch_width", margin=(2, 14)) for n in names]
-    side = pn.Column(*parts, width=250, height=_HEIGHT, scroll="y-auto")
+    controls = PanelControls(state, specs)
+    reset = pn.widgets.Button(name="Reset", on_click=lambda _: state.reset(), stylesheets=[LOOK])
+    side = pn.Column(
+        reset, *controls.under_headings(SECTIONS), width=250, height=_HEIGHT, scroll="y-auto"
+    )
     side.styles = {"background": style.PAPER}
     return pn.Row(side, _plots(state, controls, caution), sizing_mode="stretch_width")
 
@@ -111,7 +88,7 @@ class ExperimentExplorer:
     def __init__(self, experiments: Experiments, **values: Any) -> None:
         self.state = ExperimentState(experiments, **values)
         self.controls = ExperimentControls(self.state)
-        self.layout = _plots(self.state, _Controls(self.state))
+        self.layout = _plots(self.state, PanelControls(self.state, specs))
         self.layout.styles = {"background": "white"}
 
     def __repr__(self) -> str:

@@ -12,8 +12,10 @@ from bokeh.models import CustomJSTickFormatter
 from hmwidgets.errors import InputError
 from hmwidgets.plots import style
 from hmwidgets.study.survey import Survey
+from hmwidgets.widgets.bindings import Bindings, Describe, Sections, Spec
+from hmwidgets.widgets.checked_state import CheckedState
 from hmwidgets.widgets.live import paragraph, text_pane
-from hmwidgets.widgets.specs import SECTIONS, Bindings, Spec, confirmed, specs
+from hmwidgets.widgets.specs import SECTIONS, confirmed, specs
 from hmwidgets.widgets.state import State
 
 _FORMATS = {
@@ -65,11 +67,9 @@ def _settings(spec: Spec) -> dict[str, Any]:
 class PanelControls:
     """Makes each control when it is first asked for."""
 
-    def __init__(self, state: State) -> None:
-        self.state = state
+    def __init__(self, state: CheckedState, describe: Describe = specs) -> None:
         self._widgets: dict[str, Any] = {}
-        self._bindings = Bindings(state, self._show)
-        self._bindings.refresh()
+        self._bindings = Bindings(state, describe, self._show)
 
     def _show(self, name: str, spec: Spec) -> None:
         if name in self._widgets:
@@ -77,7 +77,7 @@ class PanelControls:
 
     def make(self, name: str, **layout: Any) -> Any:
         """Return a new widget for one control, in the place of any earlier one."""
-        spec = specs(self.state)[name]
+        spec = self._bindings.shown[name]
         if spec.kind == "slider":
             layout["format"] = CustomJSTickFormatter(code=_FORMATS[spec.format])
         widget = _WIDGETS[spec.kind](
@@ -90,41 +90,45 @@ class PanelControls:
         self._widgets[name] = widget
         return widget
 
-    def _buttons(self, applied: Callable[[Survey], None] | None) -> pn.Row:
-        state, look = self.state, {"sizing_mode": "stretch_width", "stylesheets": [LOOK]}
-        reset = pn.widgets.Button(name="Reset", on_click=lambda _: state.reset(), **look)
-        if applied is None:
-            return pn.Row(reset)
-
-        async def apply(_: Any) -> None:
-            if confirmed(state):
-                try:
-                    # In a thread, so that other visitors are served meanwhile.
-                    survey = await asyncio.to_thread(state.record)
-                except InputError as error:
-                    state.tell(str(error))
-                else:
-                    applied(survey)
-                    state.adopt(survey)
-
-        button = pn.widgets.Button(name="Apply to study", on_click=apply, disabled=True, **look)
-        state.on_change(lambda: button.param.update(disabled=not state.changed))
-        return pn.Row(reset, button, sizing_mode="stretch_width")
-
-    def sidebar(self, applied: Callable[[Survey], None] | None) -> pn.Column:
-        """Return all the judgements' controls. With no ``applied`` there is no apply button."""
-        parts: list[Any] = []
-        for title, names in SECTIONS.items():
-            heading = {"font-weight": "600", "color": style.BLUE}
+    def under_headings(self, sections: Sections) -> list[Any]:
+        """Return each section's title, followed by its controls."""
+        parts, heading = [], {"font-weight": "600", "color": style.BLUE}
+        for title, names in sections.items():
             parts.append(text_pane(paragraph(title), styles=heading, margin=(8, 12, 0, 12)))
             parts += [self.make(n, sizing_mode="stretch_width", margin=(2, 14)) for n in names]
-        return pn.Column(
-            text_pane(
-                paragraph(self.state.survey.study.path.name, "headline"), margin=(10, 12, 0, 12)
-            ),
-            self._buttons(applied),
-            pn.Column(*parts, sizing_mode="stretch_both", scroll="y-auto", min_height=0),
-            width=264,
-            sizing_mode="stretch_height",
-            styles={"background": style.PAPER, "border-right": f"1px solid {style.FAINT}"},
-        )
+        return parts
+
+
+def _buttons(state: State, applied: Callable[[Survey], None] | None) -> pn.Row:
+    look = {"sizing_mode": "stretch_width", "stylesheets": [LOOK]}
+    reset = pn.widgets.Button(name="Reset", on_click=lambda _: state.reset(), **look)
+    if applied is None:
+        return pn.Row(reset)
+
+    async def apply(_: Any) -> None:
+        if confirmed(state):
+            try:
+                # In a thread, so that other visitors are served meanwhile.
+                survey = await asyncio.to_thread(state.record)
+            except InputError as error:
+                state.tell(str(error))
+            else:
+                applied(survey)
+                state.adopt(survey)
+
+    button = pn.widgets.Button(name="Apply to study", on_click=apply, disabled=True, **look)
+    state.on_change(lambda: button.param.update(disabled=not state.changed))
+    return pn.Row(reset, button, sizing_mode="stretch_width")
+
+
+def sidebar(state: State, applied: Callable[[Survey], None] | None) -> pn.Column:
+    """Return all the judgements' controls. With no ``applied`` there is no apply button."""
+    parts = PanelControls(state).under_headings(SECTIONS)
+    return pn.Column(
+        text_pane(paragraph(state.survey.study.path.name, "headline"), margin=(10, 12, 0, 12)),
+        _buttons(state, applied),
+        pn.Column(*parts, sizing_mode="stretch_both", scroll="y-auto", min_height=0),
+        width=264,
+        sizing_mode="stretch_height",
+        styles={"background": style.PAPER, "border-right": f"1px solid {style.FAINT}"},
+    )

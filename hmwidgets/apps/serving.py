@@ -12,7 +12,7 @@ import panel as pn
 from panel.io.server import get_server
 
 from hmwidgets.apps.pages import EXPERIMENTS, Pages
-from hmwidgets.apps.panel_controls import PanelControls
+from hmwidgets.apps.panel_controls import sidebar
 from hmwidgets.errors import InputError, require_count
 from hmwidgets.study.folder import Folder
 from hmwidgets.study.study import Study
@@ -48,14 +48,14 @@ class _Site:
 
     def page(self) -> pn.Row:
         state = State(self._latest(), **self._values)
-        sidebar = PanelControls(state).sidebar(self._replace if self._may_apply else None)
+        controls = sidebar(state, self._replace if self._may_apply else None)
         pages = Pages(state)
         # The experiments tab brings its own controls.
         pages.tabs.param.watch(
-            lambda tab: setattr(sidebar, "visible", tab.new != EXPERIMENTS), "value"
+            lambda tab: setattr(controls, "visible", tab.new != EXPERIMENTS), "value"
         )
         size = {"height": "100vh", "min-height": "560px"}
-        return pn.Row(sidebar, pages.layout, sizing_mode="stretch_both", styles=size, margin=0)
+        return pn.Row(controls, pages.layout, sizing_mode="stretch_both", styles=size, margin=0)
 
 
 def _hosts(address: str, port: int) -> list[str]:

@@ -1,5 +1,6 @@
 """ipywidgets controls for a state."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -7,7 +8,9 @@ import ipywidgets
 from IPython.display import display
 
 from hmwidgets.errors import InputError, require_choice
-from hmwidgets.widgets.specs import SECTIONS, Bindings, Spec, confirmed
+from hmwidgets.widgets.bindings import Bindings, Describe, Sections, Spec
+from hmwidgets.widgets.checked_state import CheckedState
+from hmwidgets.widgets.specs import SECTIONS, confirmed, specs
 from hmwidgets.widgets.state import State
 
 _FORMATS = {"number": ".2f", "units": ".4g", "share": ".1%"}
@@ -20,18 +23,13 @@ _WIDGETS = {
 }
 
 
-class Controls:
-    """Every control of a state. Show them all, or take one by name: ``controls["cutoff"]``."""
+class NotebookControls:
+    """The controls that ``describe`` gives for a state, in ``sections``."""
 
-    def __init__(self, state: State) -> None:
-        self.state = state
+    def __init__(self, state: CheckedState, describe: Describe, sections: Sections) -> None:
         self._widgets: dict[str, Any] = {}
-        self._bindings = Bindings(state, self._show)
-        self._bindings.refresh()
-        self._button("reset", "Reset", lambda _: state.reset())
-        self._button("apply", "Apply to study", self._apply)
-        state.on_change(self._enable_apply)
-        self._enable_apply()
+        self._sections, self._buttons = sections, ipywidgets.VBox(layout={"flex": "none"})
+        self._bindings = Bindings(state, describe, self._show)
 
     def __getitem__(self, name: str) -> Any:
         require_choice("The control", name, self._widgets)
@@ -43,11 +41,10 @@ class Controls:
         widget.layout.width = "48%" if spec.kind in ("slider", "choices") else "auto"
         widget.layout.min_width = "360px" if spec.kind == "slider" else None
         widget.add_class(f"hmw-{name}")
-        widget.observe(lambda change: self._bindings.moved(name, change.new), "value")
         return widget
 
     def _show(self, name: str, spec: Spec) -> None:
-        if name not in self._widgets:
+        if new := name not in self._widgets:
             self._widgets[name] = self._make(name, spec)
         widget = self._widgets[name]
         with widget.hold_sync():
@@ -59,31 +56,47 @@ class Controls:
                 widget.options = spec.options
             widget.value = spec.value
         widget.layout.display = None if spec.visible else "none"
+        if new:
+            widget.observe(lambda change: self._bindings.moved(name, change.new), "value")
 
-    def _button(self, name: str, label: str, pressed: Any) -> None:
+    def _button(self, name: str, label: str, pressed: Callable[[], None]) -> None:
         button = ipywidgets.Button(description=label, layout={"width": "120px"})
-        button.on_click(pressed)
+        button.on_click(lambda _: pressed())
         self._widgets[name] = button
-
-    def _enable_apply(self) -> None:
-        self._widgets["apply"].disabled = not self.state.changed
-
-    def _apply(self, _: Any) -> None:
-        if confirmed(self.state):
-            try:
-                self.state.apply()
-            except InputError as error:
-                self.state.tell(str(error))
+        self._buttons.children += (button,)
 
     def box(self) -> Any:
         """Return the controls as one widget, with a tab for each section."""
         rows = [
             ipywidgets.Box([self[name] for name in names], layout={"flex_flow": "row wrap"})
-            for names in SECTIONS.values()
+            for names in self._sections.values()
         ]
-        tabs = ipywidgets.Tab(rows, titles=list(SECTIONS), layout={"flex": "1", "min_width": "0"})
-        buttons = ipywidgets.VBox([self["reset"], self["apply"]], layout={"flex": "none"})
-        return ipywidgets.HBox([tabs, buttons], layout={"align_items": "flex-end"})
+        tabs = ipywidgets.Tab(
+            rows, titles=list(self._sections), layout={"flex": "1", "min_width": "0"}
+        )
+        return ipywidgets.HBox([tabs, self._buttons], layout={"align_items": "flex-end"})
 
     def _ipython_display_(self) -> None:
         display(self.box())
+
+
+class Controls(NotebookControls):
+    """Every control of a state. Show them all, or take one by name: ``controls["cutoff"]``."""
+
+    def __init__(self, state: State) -> None:
+        super().__init__(state, specs, SECTIONS)
+        self.state = state
+        self._button("reset", "Reset", state.reset)
+        self._button("apply", "Apply to study", self._apply)
+        state.on_change(self._enable_apply)
+        self._enable_apply()
+
+    def _enable_apply(self) -> None:
+        self._widgets["apply"].disabled = not self.state.changed
+
+    def _apply(self) -> None:
+        if confirmed(self.state):
+            try:
+                self.state.apply()
+            except InputError as error:
+                self.state.tell(str(error))

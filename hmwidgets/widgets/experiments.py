@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import ipywidgets
 import numpy as np
 import panel as pn
 
@@ -11,11 +10,10 @@ from hmwidgets.experiments.costs import MONEY
 from hmwidgets.plots.experiment_catalogue import PLOTS
 from hmwidgets.plots.experiments import RankingPlot
 from hmwidgets.study.experiment_request import Request
-from hmwidgets.widgets.controls import Controls
+from hmwidgets.widgets.bindings import SEVERAL, Spec, slider
+from hmwidgets.widgets.controls import NotebookControls
 from hmwidgets.widgets.experiment_state import ExperimentState
-from hmwidgets.widgets.live import _set_text, paragraph, show_in_notebook, text_pane
-from hmwidgets.widgets.specs import Bindings, Spec
-from hmwidgets.widgets.specs import _slider as slider
+from hmwidgets.widgets.live import paragraph, set_text, show_in_notebook, text_pane
 
 SECTIONS = {
     "Utility": ("transform", "log_alpha", "alpha", "gamma", "resolve", "mix", "cost_power"),
@@ -24,7 +22,6 @@ SECTIONS = {
     "One candidate": ("candidate", "its_sd", "its_cost"),
     "What counts": ("grading", "favour", "favour_from", "favour_to", "favour_weight"),
 }
-_MANY = " (Ctrl-click for several)"
 _MOST_ON_SLIDERS = 12
 
 
@@ -48,7 +45,7 @@ def _utility_specs(state: ExperimentState) -> dict[str, Spec]:
         "gamma": Spec(
             "choice", "Gamma", state.gamma, sorted({3, 5, 7, state.gamma}), visible=shifted
         ),
-        "resolve": Spec("choices", f"Learn about{_MANY}", state.resolve, columns),
+        "resolve": Spec("choices", f"Learn about{SEVERAL}", state.resolve, columns),
         "mix": slider("Their weight", state.mix, 0, 1, 0.02, visible=bool(state.resolve)),
         "cost_power": slider("Divide by cost to the power", state.cost_power, 0, 1, 0.05),
         "grading": slider("Grade about the cutoff by", state.grading, 0, 0.9, 0.05, format="share"),
@@ -82,7 +79,7 @@ def specs(state: ExperimentState) -> dict[str, Spec]:
         "reach": slider("Cheapest to reach (0: off)", state.reach, 0, 0.99, 0.01),
         "repeat": Spec("switch", "May choose one again", state.repeat),
         "shared_control": Spec("switch", "One dose for all", state.shared_control, visible=dosed),
-        "given": Spec("choices", f"Already decided{_MANY}", state.given, names),
+        "given": Spec("choices", f"Already decided{SEVERAL}", state.given, names),
         "candidate": Spec("choice", "Candidate", state.candidate, names),
         "its_sd": _in_units("Its sd", state.sd.get(state.candidate, sd), sd, 10),
         "its_cost": _in_units(
@@ -94,38 +91,12 @@ def specs(state: ExperimentState) -> dict[str, Spec]:
     }
 
 
-class ExperimentBindings(Bindings):
-    """Keeps widgets, of either library, in step with an ``ExperimentState``."""
-
-    _state: Any
-
-    def refresh(self) -> None:
-        now = specs(self._state)
-        stale = [n for n in now if now[n] != self._shown.get(n) and n != self._moving]
-        self._shown, self._showing = now, True
-        try:
-            for name in stale:
-                self._show(name, now[name])
-        finally:
-            self._showing = False
-
-
-class ExperimentControls(Controls):
+class ExperimentControls(NotebookControls):
     """Every control as an ipywidget. Show them all, or take one by name: ``controls["n"]``."""
 
-    def __init__(self, state: Any) -> None:
-        self._widgets = {}
-        self._bindings = ExperimentBindings(state, self._show)
-        self._bindings.refresh()
-        self._button("reset", "Reset", lambda _: state.reset())
-
-    def box(self) -> Any:
-        """Return the controls as one widget, with a tab for each section."""
-        wrap = {"flex_flow": "row wrap"}
-        rows = [
-            ipywidgets.Box([self[n] for n in names], layout=wrap) for names in SECTIONS.values()
-        ]
-        return ipywidgets.VBox([ipywidgets.Tab(rows, titles=list(SECTIONS)), self["reset"]])
+    def __init__(self, state: ExperimentState) -> None:
+        super().__init__(state, specs, SECTIONS)
+        self._button("reset", "Reset", state.reset)
 
 
 def _words(request: Request, plot: str) -> tuple[str, str, list[str]]:
@@ -170,7 +141,7 @@ class LiveExperiments:
         )
         drawn = self._ranking.figure if self._ranking else PLOTS[name].draw(request)
         self._place.objects = [pn.pane.Bokeh(drawn, sizing_mode="stretch_width", margin=0)]
-        _set_text(self._caption, paragraph(PLOTS[name].caption, "muted"))
+        set_text(self._caption, paragraph(PLOTS[name].caption, "muted"))
 
     def refresh(self) -> None:
         """Draw the state as it is now."""
@@ -188,8 +159,8 @@ class LiveExperiments:
                 notice += paragraph(str(error), "notice")
                 self._ranking, self._drawn_for = None, ()
                 self._place.objects = []
-                _set_text(self._caption, "")
-            _set_text(self._words, notice + said)
+                set_text(self._caption, "")
+            set_text(self._words, notice + said)
         pn.io.push_notebook(self.layout)
 
     def _ipython_display_(self) -> None:

@@ -41,7 +41,7 @@ def text_pane(html: str = "", **options: Any) -> pn.pane.HTML:
     return pn.pane.HTML(html, disable_math=True, stylesheets=[_TEXT], **options)
 
 
-def _set_text(pane: pn.pane.HTML, html: str) -> None:
+def set_text(pane: pn.pane.HTML, html: str) -> None:
     """Change a pane's text alone. Setting its object would also restyle it and walk the page."""
     with param.discard_events(pane):
         pane.object = html
@@ -96,7 +96,7 @@ class LiveSummary:
             f'<span class="{look}">{escape(text)}</span>' for look, text in parts.items() if text
         ]
         headline = paragraph(words.headline(view), "headline")
-        _set_text(self.layout, f"{headline}<p>{' '.join(spans)}</p>")
+        set_text(self.layout, f"{headline}<p>{' '.join(spans)}</p>")
 
     def _ipython_display_(self) -> None:
         show_in_notebook(self.layout)

@@ -1,6 +1,5 @@
 """The judgements being tried and the choice of what to show, shared by all controls and plots."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -18,8 +17,10 @@ from hmwidgets.study.tables.learning import SWEEPS
 from hmwidgets.study.tables.pairs import LAYERS, MOST_PANELS, USUAL_PANELS
 from hmwidgets.study.tables.split import meeting
 from hmwidgets.study.view import View, adjusted
+from hmwidgets.widgets.checked_state import CheckedState
 
 ORDER_CUTOFFS = dict(zip(("max_cutoff", "second_cutoff", "third_cutoff"), ORDERS, strict=True))
+_OF_ONE_OUTPUT = {"output_sd": "sd", "output_discrepancy": "discrepancy_sd"}
 _LARGEST = 1e6
 
 
@@ -51,7 +52,7 @@ def _factor(value: float, doc: str) -> Any:
     return param.Number(value, bounds=(0, _LARGEST), doc=doc)
 
 
-class State(param.Parameterized):
+class State(CheckedState):
     """Read or set any parameter; ``view`` is then the region that they give.
 
     A value that cannot be used raises ``InputError`` and changes nothing. Only ``apply`` writes.
@@ -85,8 +86,6 @@ class State(param.Parameterized):
 
     def __init__(self, study: Study | Survey, *, points: int | None = None, **values: Any) -> None:
         super().__init__()
-        self._listeners: list[Callable[[], object]] = []
-        self.notice = ""
         self._start(study if isinstance(study, Survey) else Survey(study, points))
         self.set(**values)
 
@@ -100,24 +99,6 @@ class State(param.Parameterized):
         shown |= {"output": self.output or outputs_by_blame(self.view)[0], "wave": self.view.number}
         self._store(_own_judgements(self.view) | shown)
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        if name in _NAMES and self.__dict__.get("_checking", False):
-            self.set(**{name: value})
-        else:
-            super().__setattr__(name, value)
-
-    def _store(self, values: dict[str, Any]) -> None:
-        self._checking = False
-        try:
-            self.param.update(**values)
-        finally:
-            self._checking = True
-
-    @property
-    def values(self) -> dict[str, Any]:
-        """Every parameter by name, as ``set`` takes them."""
-        return {name: getattr(self, name) for name in _NAMES}
-
     def _own(self, wave: int) -> dict[str, Any]:
         view = View.of(self.survey, wave)
         return self.survey.remember(("own", wave), lambda: _own_judgements(view))
@@ -129,9 +110,8 @@ class State(param.Parameterized):
             for name, sd in values[column].items():
                 if not isinstance(sd, int | float | np.number) or not 0 <= sd < np.inf:
                     raise InputError(f"The {column} of {name!r} is {sd!r}; it must be 0 or more.")
-                own[column][targets.names.index(chosen("target", name, targets.names, 1, 1)[0])] = (
-                    sd
-                )
+                chosen("target", name, targets.names, 1, 1)
+                own[column][targets.names.index(name)] = sd
         if values["cutoff"] == 0:
             raise InputError("The cutoff must be positive.")
         return adjusted(
@@ -196,41 +176,17 @@ class State(param.Parameterized):
             meeting(view, values["condition"])
         return view
 
-    def set(self, **values: Any) -> None:
-        """Set several parameters at once, with one redraw."""
-        for name, value in values.items():
-            if name not in _NAMES:
-                raise InputError(f"The state has no {name!r}.{suggestion(name, _NAMES)}")
-            try:
-                self.param[name]._validate(value)
-            except (TypeError, ValueError) as error:
-                raise InputError(str(error)) from None
+    def _take(self, values: dict[str, Any]) -> dict[str, Any]:
         values = self._implied(values) | values
-        self.view, self.notice = self._view(self.values | values), ""
-        self._store(values)
-        self._announce()
+        self.view = self._view(self.values | values)
+        return values
 
     def attempt(self, **values: Any) -> bool:
-        """Set parameters for a control. If that fails, say why on screen and return False."""
-        try:
-            self.set(**values)
-        except InputError as error:
-            self.tell(str(error))
-            return False
-        return True
-
-    def tell(self, notice: str) -> None:
-        """Show a notice until the next change."""
-        self.notice = notice
-        self._announce()
-
-    def on_change(self, listener: Callable[[], object]) -> None:
-        """Call ``listener`` once after each change."""
-        self._listeners.append(listener)
-
-    def _announce(self) -> None:
-        for listener in self._listeners:
-            listener()
+        """Set parameters for a control, which may stand for the chosen output's entry of one."""
+        for name in values.keys() & _OF_ONE_OUTPUT:
+            whole = _OF_ONE_OUTPUT[name]
+            values[whole] = getattr(self, whole) | {self.output: values.pop(name)}
+        return super().attempt(**values)
 
     def reset(self) -> None:
         """Return to the study's own judgements, and keep what is shown."""
@@ -265,6 +221,3 @@ class State(param.Parameterized):
     def apply(self) -> None:
         """Record the judgements in the study. Every wave is fitted and cut again."""
         self.adopt(self.record())
-
-
-_NAMES = [name for name in State.param if name != "name"]
