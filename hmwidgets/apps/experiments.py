@@ -74,7 +74,7 @@ def page(source: Any, sd: Any = None, **options: Any) -> pn.Row:
         experiments, caution = _candidates(source, sd, options)
         state = ExperimentState(experiments)
     controls = PanelControls(state, specs)
-    reset = pn.widgets.Button(name="Reset", on_click=lambda _: state.reset(), stylesheets=[LOOK])
+    reset = pn.widgets.Button(label="Reset", on_click=lambda _: state.reset(), stylesheets=[LOOK])
     side = pn.Column(
         reset, *controls.under_headings(SECTIONS), width=250, height=_HEIGHT, scroll="y-auto"
     )

@@ -12,7 +12,7 @@ from hmwidgets.plots.catalogue import PLOTS
 from hmwidgets.problem.table_file import to_csv
 from hmwidgets.study import advice
 from hmwidgets.study.survey import Survey
-from hmwidgets.widgets.live import LivePlot, LiveSummary, paragraph, text_pane
+from hmwidgets.widgets.live import LivePlot, LiveSummary, paragraph, set_text, text_pane
 from hmwidgets.widgets.state import State
 
 OVERVIEW, EXPERIMENTS = "Overview", "Experiments"
@@ -56,7 +56,7 @@ class _Standing:
 
     def refresh(self) -> None:
         *found, step = advice.summary(self.state.view.wave.record)
-        self.layout.object = f"<b>{paragraph(step)}</b>" + paragraph(" ".join(found), "muted")
+        set_text(self.layout, f"<b>{paragraph(step)}</b>" + paragraph(" ".join(found), "muted"))
 
 
 class Pages:
@@ -105,7 +105,7 @@ class Pages:
         name, look = self._chosen[tab], {"width": 190, "margin": (0, 10)}
         options = {PLOTS[each].title: each for each in TABS[tab]}
         picker = pn.widgets.Select(
-            name="Plot", options=options, value=name, stylesheets=[LOOK], **look
+            label="Plot", options=options, value=name, stylesheets=[LOOK], **look
         )
         picker.css_classes = ["hmw-plot"]
         picker.param.watch(lambda event: self._choose(tab, event.new), "value")

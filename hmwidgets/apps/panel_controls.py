@@ -81,7 +81,7 @@ class PanelControls:
         if spec.kind == "slider":
             layout["format"] = CustomJSTickFormatter(code=_FORMATS[spec.format])
         widget = _WIDGETS[spec.kind](
-            name=spec.label,
+            label=spec.label,
             css_classes=[f"hmw-{name}"],
             stylesheets=[LOOK],
             **_settings(spec) | layout,
@@ -101,7 +101,7 @@ class PanelControls:
 
 def _buttons(state: State, applied: Callable[[Survey], None] | None) -> pn.Row:
     look = {"sizing_mode": "stretch_width", "stylesheets": [LOOK]}
-    reset = pn.widgets.Button(name="Reset", on_click=lambda _: state.reset(), **look)
+    reset = pn.widgets.Button(label="Reset", on_click=lambda _: state.reset(), **look)
     if applied is None:
         return pn.Row(reset)
 
@@ -116,7 +116,7 @@ def _buttons(state: State, applied: Callable[[Survey], None] | None) -> pn.Row:
                 applied(survey)
                 state.adopt(survey)
 
-    button = pn.widgets.Button(name="Apply to study", on_click=apply, disabled=True, **look)
+    button = pn.widgets.Button(label="Apply to study", on_click=apply, disabled=True, **look)
     state.on_change(lambda: button.param.update(disabled=not state.changed))
     return pn.Row(reset, button, sizing_mode="stretch_width")
 

@@ -45,17 +45,21 @@ class Search:
     settings: EmulatorSettings
 
     @cached_property
-    def _warp_terms(self) -> tuple[Floats, Floats]:
-        return self.family.terms(self.u)
+    def _rounded(self) -> tuple[Floats, Floats, Floats]:
+        """Return x and the warp's terms, less the last digits: those depend on the user's units.
+
+        The likelihood of a very smooth output is flat enough for them to steer the search.
+        """
+        values, slopes = self.family.terms(self.u)
+        return self.x.round(11), values.round(11), slopes.astype(np.float32).astype(float)
 
     def likelihood(self, form: Form) -> Likelihood:
-        settings = self.settings
-        values, slopes = (part[:, : form.warp_terms] for part in self._warp_terms)
+        settings, (x, values, slopes) = self.settings, self._rounded
         return Likelihood(
-            self.x,
-            values,
-            slopes,
-            regressors(self.x, form.terms),
+            x,
+            values[:, : form.warp_terms],
+            slopes[:, : form.warp_terms],
+            regressors(x, form.terms),
             kernel_named(form.kernel, settings.power),
             self.groups,
             form.bending,

@@ -174,8 +174,9 @@ class Mosaic:
         layers = self.pairs.below, self.pairs.above
         known = {"axes": self._axes, "layers": self._layers, "fill": FILL}
         known |= {"titles": [a.title for a in layers], "classes": [a.classes for a in layers]}
-        tips = "<div>@image{x}</div><div>@image{y}</div><div><b>@image{value}</b></div>"
-        formatters: Any = {"@image": models.CustomJSHover(args=known, code=_DESCRIBE)}
+        # Not the image's own value: where that is NaN, Bokeh skips the formatter.
+        tips = "<div>$x{x}</div><div>$x{y}</div><div><b>$x{value}</b></div>"
+        formatters: Any = {"$x": models.CustomJSHover(args=known, code=_DESCRIBE)}
         self.figure.add_tools(
             models.HoverTool(
                 renderers=[renderer], tooltips=tips, formatters=formatters, visible=False

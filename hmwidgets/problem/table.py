@@ -217,7 +217,8 @@ def rows_by_name(source: Source, what: str, fields: Sequence[str]) -> Source:
     """Turn {name: {column: value}}, or {name: (values of ``fields``)}, into rows."""
     if not isinstance(source, Mapping):
         return source
-    if np.ndim(source.get("name", "")) == 1 and all(isinstance(name, str) for name in source["name"]):
+    names = source.get("name", "")
+    if np.ndim(names) == 1 and all(isinstance(name, str) for name in names):
         return source
     rows = []
     for name, entry in source.items():

@@ -2,7 +2,7 @@
 
 import pandas as pd
 import pytest
-from bokeh.embed import file_html
+from bokeh.embed import components
 from bokeh.layouts import column
 from bokeh.resources import INLINE
 
@@ -27,7 +27,10 @@ def test_every_figure_is_drawn(page, tmp_path):
         designs.budget_splits(pd.DataFrame({"misclassified": 0.1, "se": 0.01}, ["5 + 5"])),
     ]
     path = tmp_path / "figures.html"
-    path.write_text(file_html(column(figures), INLINE), "utf-8")
+    # As in a report. file_html would also ask for the scripts of Panel, if a test had imported it.
+    script, place = components(column(figures))
+    libraries = "".join(f"<script>{source}</script>" for source in INLINE.js_raw)
+    path.write_text(f"<meta charset=utf-8>{libraries}{place}{script}", "utf-8")
     page.goto(path.as_uri())
     page.wait_for_function("() => window.Bokeh?.documents[0]?.is_idle")
     assert page.locator(".bk-Figure").count() == 7

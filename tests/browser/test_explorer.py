@@ -82,6 +82,7 @@ class Screen:
     def choose(self, name, value):
         labels = [str(item) for item in (value if isinstance(value, list) else [value])]
         select = self.control(name).locator("select")
+        select.wait_for()
         shown = [text.replace("\xa0", " ") for text in select.locator("option").all_inner_texts()]
         select.select_option(index=[shown.index(label) for label in labels])
         self.state.set(
@@ -230,6 +231,7 @@ def test_points_can_be_selected(screen):
     screen.type("<script>alert(1)</script>")
     expect(screen.summary).to_contain_text("Cannot read the condition '<script>alert(1)</script>'")
 
+    eventually(lambda: hover(1.4, 1.4))
     eventually(lambda: hover(0.4, 0.4))
     page.mouse.down()
     page.mouse.move(*screen.on_pairs(0.6, 0.6), steps=4)
@@ -250,9 +252,13 @@ def test_every_plot_and_its_options(screen):
     expect(screen.summary).to_contain_text("is selected")
 
     def wait_for_text(text):
-        page.wait_for_function(
-            "(text) => [...written].some((each) => each.includes(text))", arg=text
-        )
+        """Legends are part of the page; a plot's other words are painted."""
+
+        def shown():
+            legends = page.locator(".bk-Legend .bk-label").all_inner_texts()
+            _assert_in(text, "\n".join(legends + page.evaluate("[...written]")))
+
+        eventually(shown)
 
     changes = {
         "pairs": ("below", "lowest credible", "Lower left: lowest credible"),
@@ -260,7 +266,7 @@ def test_every_plot_and_its_options(screen):
         "runs": ("by", "wave", "Selected"),
         "measures": ("since", 1, "Wave 2"),
         "sweep": ("against", "discrepancy", "Volume against discrepancy"),
-        "slice": ("along", LAMBDA, LAMBDA),
+        "slice": ("along", A, A),
     }
     for tab, names in TABS.items():
         screen.button(tab).click()
@@ -324,7 +330,7 @@ def test_pieces_work_alone_and_follow_code(page, lab, study):
         "display(LivePlot(state, 'pairs'), LivePlot(state, 'resolution'))",
         "state.error = 0.5",
         "print(state.cutoff)",
-        "state.cutoff = 1e-4",
+        "state.set(rule='max', max_cutoff=1e-4)",
     )
     lab.run(page, 0)
     screen = Screen(page, study)
@@ -334,7 +340,7 @@ def test_pieces_work_alone_and_follow_code(page, lab, study):
     screen.check()
     assert lab.run(page, 2) == "2.8\n"
     lab.run(page, 3)
-    expect(screen.summary).to_contain_text("The nearest point misses")
+    expect(screen.summary).to_contain_text("The nearest point is held back by")
     eventually(lambda: _assert_in(True, np.array(screen.source("below")["image"]) > 0))
 
 
