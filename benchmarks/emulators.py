@@ -15,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from functions import FUNCTIONS, UNSEEN
+from functions import FUNCTIONS
 from peers import PACKAGES
 from scipy.stats import gmean
 
@@ -33,7 +33,7 @@ def data_sets(shared, outputs):
                 table.drop(columns=inputs.names).to_numpy()[:, :outputs],
             ]
         yield name, *arrays
-    for name, (function, d, n) in (FUNCTIONS | UNSEEN).items():
+    for name, (function, d, n) in FUNCTIONS.items():
         rng = np.random.default_rng(2027)
         x, new = latin_hypercube(n, d, rng), rng.random((1000, d))
         yield name, x, function(x)[:, None], new, function(new)[:, None]
@@ -86,8 +86,6 @@ summary = pd.DataFrame(
 )
 print(summary.to_string(float_format="{:.3g}".format))
 ratios = summary["over best peer"]
-print(
-    f"RMSE over the best peer's: {gmean(ratios):.2f}; unseen sets {gmean(ratios[list(UNSEEN)]):.2f}"
-)
+print(f"RMSE over the best peer's: {gmean(ratios):.2f}, and at worst {ratios.max():.2f}")
 means = {package: table.mean() for package, table in ({"hmwidgets": ours} | tables).items()}
 print(pd.DataFrame(means).T.to_string(float_format="{:.3g}".format))

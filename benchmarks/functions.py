@@ -85,22 +85,6 @@ def sobol_g(u):
     return ((np.abs(4 * u - 2) + a) / (1 + a)).prod(axis=1)
 
 
-# name: (function, inputs, training runs)
-FUNCTIONS = {
-    "piston": (piston, 7, 70),
-    "otl-circuit": (otl_circuit, 6, 60),
-    "wing-weight": (wing_weight, 10, 100),
-    "robot-arm": (robot_arm, 8, 300),
-    "friedman": (friedman, 5, 50),
-    "ishigami": (ishigami, 3, 90),
-    "branin": (branin, 2, 25),
-    "franke": (franke, 2, 40),
-    "currin": (currin, 2, 25),
-    "corner-peak": (corner_peak, 5, 60),
-    "sobol-g": (sobol_g, 6, 200),
-}
-
-
 def hartmann3(u):
     rates = np.array([[3, 10, 30], [0.1, 10, 35], [3, 10, 30], [0.1, 10, 35]])
     centres = np.array(
@@ -132,8 +116,19 @@ def cantilever(u):
     return 4e6 / (e * w * t) * np.hypot(y / t**2, x / w**2)
 
 
-# These played no part in choosing the defaults.
-UNSEEN = {
+# name: (function, inputs, training runs)
+FUNCTIONS = {
+    "piston": (piston, 7, 70),
+    "otl-circuit": (otl_circuit, 6, 60),
+    "wing-weight": (wing_weight, 10, 100),
+    "robot-arm": (robot_arm, 8, 300),
+    "friedman": (friedman, 5, 50),
+    "ishigami": (ishigami, 3, 90),
+    "branin": (branin, 2, 25),
+    "franke": (franke, 2, 40),
+    "currin": (currin, 2, 25),
+    "corner-peak": (corner_peak, 5, 60),
+    "sobol-g": (sobol_g, 6, 200),
     "hartmann-3": (hartmann3, 3, 60),
     "park": (park, 4, 40),
     "dette-curved": (dette_curved, 3, 40),

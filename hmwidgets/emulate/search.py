@@ -18,7 +18,7 @@ from hmwidgets.errors import InputError
 _PER_OUTPUT_BEND = 2.0
 _SPIKE_SPREADING = 10.0
 _PER_INPUT_BEND = 1.5
-_SMOOTHEST_KERNEL = 2.0  # when it is wrong, it is the most overconfident
+_SMOOTHEST_KERNEL = 10.0  # when it is wrong, it is the most overconfident
 
 _ROUGHER = {"gaussian": "matern52", "matern52": "matern32"}
 

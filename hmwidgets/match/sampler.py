@@ -29,7 +29,8 @@ class Population:
     """Points uniform on a region, island after island.
 
     ``deviations`` holds how far each island's own estimate of the log volume is from the pooled
-    one, and ``memory`` the points' correlation with their ancestors: 0 is perfectly mixed.
+    one. ``memory`` is the points' correlation with their ancestors, scaled down where few were
+    copies: 0 is perfectly mixed.
     """
 
     points: Floats
@@ -105,11 +106,11 @@ def tighten(
         own = survivors[survivors * ISLANDS // len(keep) == island]
         rows.append(np.resize(rng.permutation(own if len(own) else survivors), per_island))
     # Where most points survive, few are copies, and they need less moving to differ.
-    goal = max(MIXED, 0.5 * keep.sum() / max(size, len(keep)))
+    distinct = keep.sum() / max(size, len(keep))
+    goal = max(MIXED, 0.5 * distinct)
     points, memory = mix(population.points[np.concatenate(rows)], cuts, rng, goal)
-    return replace(
-        population, points=points, memory=memory if memory > goal else min(memory, MIXED)
-    )
+    copies = min(1.0, (1 - distinct) / (1 - SURVIVING_SHARE))
+    return replace(population, points=points, memory=float(memory * copies))
 
 
 class Shell(NamedTuple):
