@@ -16,13 +16,22 @@ _SHARE_PER_WAVE = 0.08
 # A point goes only if its chance is below the kept points' mean chance times this and the budget.
 # That protects a small separate solution, and declines cuts that would gain little.
 _PRICE = 0.2
+# An emulator can misjudge a narrow solution, and alone it has no other output to contradict it.
+# So a steep cut, one that keeps less than this share, must meet a lower price.
+_STEEP = 0.4
+_DISCOUNT_FOR_ONE_OUTPUT = 40
 _DEEPEST = 1e-6
 _NOT_WORTH_CUTTING = 0.01
 _RUNS_FOR_HALF_TRUST = 1500
 
 
 def affordable(
-    scores: Floats, weights: Floats, budget: float, spent: float, lost: float = 0.0
+    scores: Floats,
+    weights: Floats,
+    budget: float,
+    spent: float,
+    lost: float = 0.0,
+    price: float = _PRICE,
 ) -> tuple[float, Floats, Floats]:
     """Return the lowest threshold within budget; the sorted scores; and the loss above each.
 
@@ -34,13 +43,13 @@ def affordable(
     chance = np.exp(ranked[0] - ranked)
     kept = np.cumsum(chance * weights)
     loss = 1 - (1 - lost) * kept / kept[-1]
-    cheap = chance < _PRICE * budget * kept / np.cumsum(weights)
+    cheap = chance < price * budget * kept / np.cumsum(weights)
     removable = cheap[1:] & (loss[:-1] <= _SHARE_PER_WAVE * max(budget - spent, 0))
     last_kept = len(ranked) - 1 - np.argmin(np.append(removable[::-1], False))
     if last_kept == len(ranked) - 1:
         return np.inf, ranked, loss
     # Between a sharp emulator's kept and lost points there is a gap, and both sides lie near it.
-    limit = ranked[0] - np.log(_PRICE * budget * (kept / np.cumsum(weights))[last_kept])
+    limit = ranked[0] - np.log(price * budget * (kept / np.cumsum(weights))[last_kept])
     return float(max(limit, ranked[last_kept])), ranked, loss
 
 
@@ -58,6 +67,7 @@ class Budget:
     spent: float
     least_kept: float
     sharpness: float = 1.0
+    steep_price: float = _PRICE
     start_log_volume: float = 0.0
     floor: float = -np.inf
     lost: float = 0.0
@@ -66,14 +76,17 @@ class Budget:
     _level: float = np.inf
 
     @classmethod
-    def after(cls, runs: int, d: int, error: float, budget: float, spent: float) -> "Budget":
-        """Plan a cut by emulators with this relative ``error``, fitted to so many runs."""
+    def after(
+        cls, runs: int, d: int, outputs: float, error: float, budget: float, spent: float
+    ) -> "Budget":
+        """Plan a cut by so many independent ``outputs``, emulated with this relative ``error``."""
         # Vague emulators err most in the corners where matches tend to lie. And few runs can
         # miss a narrow second solution: a shallow cut sends the next wave's runs back there.
         least_kept = max(min(error, 0.5) ** 2, min(2 * error, 3 * (d + 1) / runs, 0.2))
         # The heavy tails allow for not knowing the error scales, which thousands of runs do know.
         sharpness = 1 + 0.25 / (1 + (_RUNS_FOR_HALF_TRUST / runs) ** 2)
-        return cls(budget, spent, least_kept, sharpness)
+        price = _PRICE / _DISCOUNT_FOR_ONE_OUTPUT ** (1 / max(outputs, 1))
+        return cls(budget, spent, least_kept, sharpness, price)
 
     def __call__(self, population: Population, scores: Floats, level: float) -> float:
         if self._level == np.inf:
@@ -81,10 +94,12 @@ class Budget:
         weights = np.ones(len(scores))
         sharp = self.sharpness * scores
         wanted, _, loss = affordable(sharp, weights, self.budget, self.spent, self.lost)
+        steep = affordable(sharp, weights, self.budget, self.spent, self.lost, self.steep_price)[0]
+        shrunk = np.exp(self.start_log_volume - population.log_volume)
+        gentle = float(np.quantile(sharp, min(_STEEP * shrunk, 1), method="higher"))
+        wanted = max(wanted, min(steep, gentle))
         wanted = float(np.nextafter(wanted / self.sharpness, np.inf))
-        least = max(self.least_kept, _DEEPEST) * np.exp(
-            self.start_log_volume - population.log_volume
-        )
+        least = max(self.least_kept, _DEEPEST) * shrunk
         if least > SURVIVING_SHARE / 2:
             shallowest = float(np.quantile(scores, min(least, 1), method="higher"))
             self.held_back = bool((scores <= wanted).mean() < 0.8 * min(least, 1))

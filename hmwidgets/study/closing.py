@@ -150,7 +150,7 @@ class Closing:
         evidence = self._evidence(fitted, columns, self._matching & (self._passed == len(older)))
         error = float(np.median([checked.checks[j].error for j in columns]))
         runs = len(np.unique(self.runs.x[self.runs.wave <= self.number], axis=0))
-        plan = Budget.after(runs, d, error, judgements.budget, self._spent)
+        plan = Budget.after(runs, d, independence.sum(), error, judgements.budget, self._spent)
         outcome = make_cut(rule, before, [*older, *first], evidence, plan, size, rng)
         return outcome, all_of([*first, cut_by(rule, outcome.threshold)]), independence
 
