@@ -1,13 +1,15 @@
 """Retention and yield against runs on the 31-input Arabidopsis problem.
 
 python benchmarks/arabidopsis.py SHARED [--seed N] [--waves 20] [--runs 500] [--rule joint]
+python benchmarks/arabidopsis.py SHARED --one-wave
 
 SHARED holds arabidopsis/matching_sample.csv, which the study never sees. Time and memory cover
-the study alone; it is measured afterwards.
+the study alone; it is measured afterwards. --one-wave uses bench/arabidopsis/train.csv.
 """
 
 import argparse
 import resource
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -24,7 +26,9 @@ parser.add_argument("--waves", type=int, default=20)
 parser.add_argument("--runs", type=int, default=500)
 parser.add_argument("--rule", default="joint")
 parser.add_argument("--keep", type=Path, help="make the study in this folder, and keep it")
+parser.add_argument("--one-wave", action="store_true")
 args = parser.parse_args()
+matches = args.shared / "arabidopsis/matching_sample.csv"
 
 with tempfile.TemporaryDirectory() as scratch:
     study = hm.Study.create(
@@ -35,6 +39,10 @@ with tempfile.TemporaryDirectory() as scratch:
         seed=args.seed,
         rule=args.rule,
     )
+    if args.one_wave:
+        wave = study.add_wave(args.shared / "bench/arabidopsis/train.csv")
+        print(f"volume {wave.volume}; retention {study.screen(matches).plausible.mean():.2%}")
+        sys.exit()
     goals, seconds = study.definition.targets.goals, 0.0
     print(
         "wave   runs    volume retention expected   yield  volume x yield / truth  memory  seconds"
@@ -43,7 +51,7 @@ with tempfile.TemporaryDirectory() as scratch:
         start = time.perf_counter()
         wave = study.run(1, args.runs)
         seconds += time.perf_counter() - start
-        retention = study.screen(args.shared / "arabidopsis/matching_sample.csv").plausible.mean()
+        retention = study.screen(matches).plausible.mean()
         if wave.volume.value == 0:
             print(f"{number:4} {number * args.runs:6}  the region is empty")
             break

@@ -64,9 +64,11 @@ def autoemulate(x, y, noisy):
     model.fit(inputs, outputs)
 
     def predict(new):
-        mean, variance = model.predict_mean_and_variance(torch.tensor(2 * new - 1).float())
-        return mean.numpy(), variance.sqrt().numpy()
+        # predict_mean_and_variance would skip the standardising.
+        law = model.predict(torch.tensor(2 * new - 1).float())
+        return law.mean.numpy(), law.variance.sqrt().numpy()
 
+    predict.block = 200  # it forms the covariance of a whole block
     return predict
 
 
