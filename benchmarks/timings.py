@@ -2,8 +2,8 @@
 
 python benchmarks/timings.py [SIZE ...] [cold]
 
-Each size runs in a process of its own, whose peak memory is given. Reports are timed through
-Python, and a slider up to the point where the browser takes over.
+Each size runs in a process of its own, whose peak memory is given. A slider is timed up to the
+point where the browser takes over.
 """
 
 import json
@@ -80,10 +80,16 @@ def one_size(d, q, n, m, folder):
     input_pairs(state.view)
     times["explorer's first view"] = time.perf_counter() - start
     moves = [
-        seconds(lambda c=c: (state.set(cutoff=c), input_pairs(state.view))) for c in (2, 2.5, 4)
+        seconds(lambda c=c: (state.set(cutoff=c), input_pairs(state.view)))
+        for c in (4, 2, 2.5, 3.5, 2.8, 3.2)
     ]
-    times["slider"] = float(np.median(moves))
-    times["report"] = seconds(study.report, 1)
+    times["first slider move"], times["later moves"] = moves[0], float(np.median(moves[1:]))
+    times["hmw report"] = command(*HMW, "report", study.path, "--wave", "1")
+    hm.Study.create(folder / "again", inputs, targets, seed=1)
+    times["hmw add"] = command(*HMW, "add", folder / "again", folder / "runs.csv")
+    times["hmw propose"] = command(
+        *HMW, "propose", study.path, "-n", str(n), "-o", folder / "d.csv"
+    )
     times["hmw status"] = command(*HMW, "status", study.path)
     times["hmw screen"] = command(*HMW, "screen", study.path, folder / "points.csv")
     return times | {"peak GB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6}
@@ -110,6 +116,7 @@ with tempfile.TemporaryDirectory() as scratch:
         for size in chosen
         if size in SIZES
     }
-    print(pd.DataFrame(table).to_string(float_format="{:.2f}".format))
+    if table:
+        print(pd.DataFrame(table).to_string(float_format="{:.2f}".format))
     if "cold" in chosen:
         cold_starts(Path(scratch))

@@ -1,5 +1,6 @@
 """Commands that hand a study to a reader: reports, JupyterLab and Binder."""
 
+import sys
 from pathlib import Path
 
 import click
@@ -15,6 +16,8 @@ from hmwidgets.cli.options import PATH
 @click.option("--template", type=PATH, help="Your own papermill notebook.")
 def report(folder: Path, wave: int | None, template: Path | None) -> None:
     """Write reports, each as a notebook and as one HTML file."""
+    # jsonschema would spend over a second on this optional parser, which notebooks never need.
+    sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
     for path in hm.Study.open(folder).report(wave, template=template):
         click.echo(path)
 
