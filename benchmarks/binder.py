@@ -3,7 +3,8 @@
 python benchmarks/binder.py REPOSITORY ENVIRONMENT [--notebook PATH] [--pictures FOLDER]
 
 REPOSITORY is a spare clone of this project, or a folder from `hmw binder`; postBuild writes in it.
-ENVIRONMENT is a folder, which micromamba builds from binder/environment.yml unless it exists.
+ENVIRONMENT stands for Binder's own: a folder, which micromamba builds from binder/environment.yml
+unless it exists.
 Memory is the proportional set size of a step's processes together, without the browser.
 """
 
@@ -44,7 +45,7 @@ def step(name):
         while not done.wait(0.5):
             with suppress(psutil.Error):
                 family = psutil.Process().children(recursive=True)
-                own = [p for p in family if Path(p.exe()).is_relative_to(args.environment)]
+                own = [p for p in family if Path(p.exe()).is_relative_to(args.repository)]
                 sizes.append(sum(p.memory_full_info().pss for p in own))
 
     threading.Thread(target=watch, daemon=True).start()
@@ -88,7 +89,8 @@ if not args.built:
 with tempfile.TemporaryDirectory() as home, sync_playwright() as playwright:
     token = secrets.token_hex(16)
     server = [
-        programs / "jupyter-lab",
+        args.repository / "binder/start",
+        "jupyter-lab",
         "--no-browser",
         "--allow-root",
         "--ip=127.0.0.1",

@@ -6,13 +6,9 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
-from typing import TypeVar
 
 from loky import cpu_count
 from threadpoolctl import ThreadpoolController
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _this_thread = threading.local()
 
@@ -45,7 +41,7 @@ def _mark_as_worker() -> None:
     _this_thread.is_worker = True
 
 
-def thread_map(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+def thread_map[Item, Result](work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """Return ``work`` of each item, in order. A call from inside ``work`` uses no more threads."""
     items = list(items)
     if getattr(_this_thread, "is_worker", False):

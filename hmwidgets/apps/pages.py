@@ -14,6 +14,7 @@ from hmwidgets.study import advice
 from hmwidgets.study.survey import Survey
 from hmwidgets.widgets.live import LivePlot, LiveSummary, paragraph, set_text, text_pane
 from hmwidgets.widgets.state import State
+lazy from hmwidgets.apps.experiments import page
 
 OVERVIEW, EXPERIMENTS = "Overview", "Experiments"
 TABS = {
@@ -119,8 +120,6 @@ class Pages:
         return _Page(layout, [plot])
 
     def _experiments(self) -> _Page:
-        from hmwidgets.apps.experiments import page
-
         try:
             content: Any = page(self.state.survey.study)
         except InputError as error:

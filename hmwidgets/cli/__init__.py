@@ -1,6 +1,6 @@
 """The ``hmw`` command: argument parsing and printing only.
 
-Each command imports what it needs when it runs, so that ``hmw --help`` answers at once.
+The commands import lazily, so that ``hmw --help`` answers at once.
 """
 
 import errno

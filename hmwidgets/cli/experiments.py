@@ -8,6 +8,8 @@ import click
 from hmwidgets.cli import options
 from hmwidgets.cli.options import PATH, write_table
 from hmwidgets.errors import InputError
+lazy from hmwidgets.report.experiment import write_experiment_report
+lazy from hmwidgets.study.experiment_request import Request
 
 _SHOWN = 15
 
@@ -71,8 +73,6 @@ def experiments(folder: Path, output: Path | None, report: bool, **given: Any) -
     The candidates are a study's outputs that have no target, or the columns of a table that has a
     row per plausible input.
     """
-    from hmwidgets.study.experiment_request import Request
-
     plain = _plain(given)
     request = Request.of(folder, plain)
     if set(request.goal) - {"given"}:
@@ -88,6 +88,4 @@ def experiments(folder: Path, output: Path | None, report: bool, **given: Any) -
         write_table(table.reset_index(), output, source=folder)
     click.echo("\n".join([f"{request.experiments}.", *notes]), err=output is not None)
     if report:
-        from hmwidgets.report.experiment import write_experiment_report
-
         click.echo(write_experiment_report(folder, **plain), err=output is not None)

@@ -8,6 +8,9 @@ import click
 import hmwidgets as hm
 from hmwidgets.cli import options
 from hmwidgets.cli.options import PATH, write_table
+lazy from hmwidgets.apps import serving
+lazy from hmwidgets.match.volume import share
+lazy from hmwidgets.study.status import saved_status
 
 _points = click.argument("points", type=PATH)
 
@@ -17,9 +20,6 @@ _points = click.argument("points", type=PATH)
 @click.option("--json", "as_json", is_flag=True, help="Print it for a program to read.")
 def status(folder: Path, as_json: bool) -> None:
     """Say where the study stands, and what to do next."""
-    from hmwidgets.match.volume import share
-    from hmwidgets.study.status import saved_status
-
     found = saved_status(folder) or hm.Study.open(folder).status()
     if as_json:
         click.echo(json.dumps(found, indent=1))
@@ -87,6 +87,6 @@ def serve(
 ) -> None:
     """Serve the explorer to a browser."""
     study = hm.Study.open(folder)
-    from hmwidgets.apps.serving import serve
-
-    serve(study, port=port, address=address, show=show, prefix=prefix, origins=list(origins))
+    serving.serve(
+        study, port=port, address=address, show=show, prefix=prefix, origins=list(origins)
+    )

@@ -3,16 +3,16 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+lazy from concurrent.futures import Executor
 
 import click
+lazy import pandas as pd
+lazy from distributed import Client
 
 from hmwidgets.errors import InputError
-
-if TYPE_CHECKING:
-    from concurrent.futures import Executor
-
-    import pandas as pd
+lazy from hmwidgets.problem.table_file import to_csv
+lazy from hmwidgets.study.folder import write_whole
 
 Command = Callable[..., Any]
 PATH = click.Path(path_type=Path)
@@ -61,14 +61,12 @@ def given(options: dict[str, Any]) -> dict[str, Any]:
 
 
 @contextmanager
-def cluster(address: str | None) -> Iterator["Executor | None"]:
+def cluster(address: str | None) -> Iterator[Executor | None]:
     """Connect to a Dask scheduler, if one is named."""
     if address is None:
         yield None
         return
     try:
-        from distributed import Client
-
         client = Client(address, timeout=10)
     except ImportError:
         raise InputError("--scheduler needs Dask: install hmwidgets' extra 'cluster'.") from None
@@ -78,11 +76,8 @@ def cluster(address: str | None) -> Iterator["Executor | None"]:
         yield client.get_executor(pure=False)
 
 
-def write_table(table: "pd.DataFrame", path: Path | None, *, source: Path | None = None) -> None:
+def write_table(table: pd.DataFrame, path: Path | None, *, source: Path | None = None) -> None:
     """Write a table as CSV. It may not replace its ``source`` or a study's own files."""
-    from hmwidgets.problem.table_file import to_csv
-    from hmwidgets.study.folder import write_whole
-
     if path is None or str(path) == "-":
         click.echo(to_csv(table), nl=False)
         return

@@ -8,6 +8,9 @@ import click
 import hmwidgets as hm
 from hmwidgets.cli import options
 from hmwidgets.cli.options import PATH
+lazy from hmwidgets.report.binder import export, prepare
+lazy from hmwidgets.report.lab import open_lab
+lazy from hmwidgets.report.template import copy_template
 
 
 @click.command()
@@ -27,8 +30,6 @@ def report(folder: Path, wave: int | None, template: Path | None) -> None:
 @click.argument("file", type=PATH)
 def template(name: str, file: Path) -> None:
     """Copy a report's template, such as wave or study, for you to edit."""
-    from hmwidgets.report.template import copy_template
-
     click.echo(copy_template(name, file))
 
 
@@ -40,24 +41,22 @@ def lab(folder: Path, rest: tuple[str, ...]) -> None:
 
     Options after DIR, such as --no-browser or --port 8890, go to JupyterLab.
     """
-    from hmwidgets.report.lab import open_lab
-
     open_lab(folder, rest)
 
 
 @click.command()
 @options.folder
 @click.argument("destination", type=PATH, metavar="[NEW]", required=False)
-@click.option("--prepare", is_flag=True, help="For postBuild: add the app to this Jupyter.")
-def binder(folder: Path, destination: Path | None, prepare: bool) -> None:
+@click.option(
+    "--prepare", "preparing", is_flag=True, help="For postBuild: add the app to this Jupyter."
+)
+def binder(folder: Path, destination: Path | None, preparing: bool) -> None:
     """Copy the study into a folder that you can push, and open on Binder."""
-    from hmwidgets.report import binder
-
     study = hm.Study.open(folder)
-    if prepare:
-        binder.prepare(study)
+    if preparing:
+        prepare(study)
         return
-    click.echo(f"Wrote {binder.export(study, destination)}. Its README.md says how to publish it.")
+    click.echo(f"Wrote {export(study, destination)}. Its README.md says how to publish it.")
     click.echo("Anyone will then be able to read all of the study's targets and runs.")
 
 

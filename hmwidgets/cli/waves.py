@@ -11,6 +11,7 @@ import hmwidgets as hm
 from hmwidgets.cli import options
 from hmwidgets.cli.options import PATH, cluster, given, write_table
 from hmwidgets.errors import InputError
+lazy from hmwidgets.models.examples import example_study
 
 
 @click.command()
@@ -18,8 +19,6 @@ from hmwidgets.errors import InputError
 @click.argument("folder", type=PATH, metavar="[DIR]", required=False)
 def demo(name: str, folder: Path | None) -> None:
     """Run an example study, sir or arabidopsis, and write its reports."""
-    from hmwidgets.models.examples import example_study
-
     study = example_study(name, folder, tell=lambda wave: click.echo(f"{wave}\n"))
     reports = study.report()
     program = shlex.quote(sys.argv[0]) if Path(sys.argv[0]).stem == "hmw" else "hmw"

@@ -42,7 +42,7 @@ class Correlations:
     stochastic: bool = False
 
     @classmethod
-    def of(cls, emulators: EmulatorSet, typical: Floats) -> "Correlations":
+    def of(cls, emulators: EmulatorSet, typical: Floats) -> Correlations:
         """Group the outputs whose correlations agree among some ``typical`` points."""
         probes, functions, seen, group = typical[:_PROBES], [], list[Floats](), []
         for j, sd in enumerate(np.sqrt(emulators.latent(probes).variance.T)):

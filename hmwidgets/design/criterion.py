@@ -49,7 +49,7 @@ class Windows:
     failures: int = 0
 
     @classmethod
-    def of(cls, rule: Rule) -> "Windows":
+    def of(cls, rule: Rule) -> Windows:
         """Return the nearest rule with a closed form: for the joint rule, the credible one.
 
         A textbook rule is exact for outputs with no warp, and linearised at the target's edges for
@@ -73,7 +73,7 @@ class Windows:
             return cls(bounds, centres + outwards * own * sd, 0 * sd, reach, failures)
         return cls(bounds, centres, sd, own, failures)
 
-    def select(self, columns: Ints) -> "Windows":
+    def select(self, columns: Ints) -> Windows:
         """Return the windows of some outputs."""
         arrays = {item.name: getattr(self, item.name)[..., columns] for item in fields(self)[:-1]}
         return replace(self, **arrays)

@@ -96,7 +96,7 @@ class Outlook:
     sample: Floats
 
     @classmethod
-    def of(cls, rule: Rule, sample: Floats) -> "Outlook":
+    def of(cls, rule: Rule, sample: Floats) -> Outlook:
         """Take the rule's outputs: at most ``MOST_OUTPUTS``, those that tell most."""
         emulators, windows = rule.emulators, Windows.of(rule)
         if len(emulators.outputs) > MOST_OUTPUTS:

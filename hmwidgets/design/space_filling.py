@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy.spatial.distance import cdist
+lazy from scipy.stats import qmc
 
 from hmwidgets.arrays import Floats, Ints
 
@@ -12,8 +13,6 @@ def latin_hypercube(n: int, d: int, rng: np.random.Generator) -> Floats:
     A point of the closest pair swaps one coordinate with another point whenever that leaves both
     further from all others than the pair was.
     """
-    from scipy.stats import qmc
-
     x = qmc.LatinHypercube(d, rng=rng).random(n)
     if not 2 < n <= 3000:
         return x

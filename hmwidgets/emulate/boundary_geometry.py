@@ -27,7 +27,7 @@ class _Parallel(NamedTuple):
 
     axes: frozenset[int]
     members: Ints
-    inner: list["_Parallel"]
+    inner: list[_Parallel]
 
 
 def clash(places: Floats) -> tuple[int, int] | None:

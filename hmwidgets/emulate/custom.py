@@ -32,7 +32,7 @@ def _predict(predictor: Predictor, x: Floats) -> Prediction:
     result = predictor(x)
     try:
         mean, sd = (np.array(part, float).reshape(len(x), 1) for part in result)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(
             "Your emulator must return a pair, the means and the sds, each with a value per point."
         ) from None

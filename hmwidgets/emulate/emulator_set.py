@@ -56,7 +56,7 @@ class EmulatorSet:
         """All the outputs' warps as one, for a few rows at a time."""
         return Warp.stacked([output.warp for output in self.outputs])
 
-    def select(self, columns: Ints) -> "EmulatorSet":
+    def select(self, columns: Ints) -> EmulatorSet:
         """Return the set for some of the outputs. The others are then never computed."""
         return replace(self, outputs=tuple(self.outputs[j] for j in columns))
 

@@ -163,7 +163,7 @@ class _Fitter:
         highest, lowest = np.full((2, len(first), training.y.shape[1]), np.nan)
         np.fmax.at(highest, point, training.y)
         np.fmin.at(lowest, point, training.y)
-        span = np.nanmax(highest, axis=0) - np.nanmin(lowest, axis=0)
+        span: Floats = np.nanmax(highest, axis=0) - np.nanmin(lowest, axis=0)
         # Differences this small are rounding in a saved file.
         noisy = (highest - lowest > 1e-5 * span).any(axis=0)
         random = [int(j) for j in np.flatnonzero(noisy)]

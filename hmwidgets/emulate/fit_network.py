@@ -11,6 +11,7 @@ from hmwidgets.emulate.network import Network
 from hmwidgets.emulate.protocol import Fit, Prediction, Training
 from hmwidgets.emulate.warp import Warp, normal_scores
 from hmwidgets.threads import single_threaded_blas
+lazy from hmwidgets.emulate.network_training import train
 
 _BLOCKS = 10
 _FOCUS_WEIGHT = 3.0
@@ -57,8 +58,6 @@ def fit_network(
     training: Training, rng: np.random.Generator, start: Network | None, warped: bool
 ) -> list[Fit]:
     """Fit all outputs at once, going on from ``start`` where it has the right shape."""
-    from hmwidgets.emulate.network_training import train
-
     x, y = training.x, training.y
     shape, few = (x.shape[1], y.shape[1]), training.newest.sum() < 80
     if start is None or (len(start.centre), start.exit.shape[1]) != shape or few:

@@ -28,7 +28,7 @@ def _one_mode(runs: Training, settings: EmulatorSettings) -> tuple[Stochastic, P
     means = np.bincount(point, y) / counts
     freedom = np.maximum(counts - 1, 1)
     variances = np.bincount(point, (y - means[point]) ** 2) / freedom
-    pooled = max(variances.sum() / max((counts > 1).sum(), 1), 1e-12)
+    pooled = max(variances.sum() / max(int((counts > 1).sum()), 1), 1e-12)
     # Replicates that all agree show only that the variance is small, not that it is zero.
     variances = np.maximum(variances, 0.01 * pooled / counts)
     log_variances = np.log(variances) - digamma(freedom / 2) + np.log(freedom / 2)

@@ -168,7 +168,7 @@ class Process:
         adjusted = scale * (prior - resolved_a.T @ resolved_b + added_a.T @ added_b)
         return adjusted + (same.T * self._warp_variance(mean)).T
 
-    def heeding(self, held_out: Prediction) -> "Process":
+    def heeding(self, held_out: Prediction) -> Process:
         """Return the process, less sure of itself near runs that ``held_out`` missed badly."""
         errors = (self.y - held_out.mean[:, 0]) / np.sqrt(held_out.variance[:, 0])
         return replace(self, surprises=Surprises.among(self._features(self.x)[0], errors))

@@ -67,11 +67,11 @@ class Training:
     aims: Floats | None = None
 
     @classmethod
-    def of(cls, x: Floats, y: Floats) -> "Training":
+    def of(cls, x: Floats, y: Floats) -> Training:
         """Return runs that all count alike."""
         return cls(x, y, np.zeros(len(x), np.intp), np.ones(len(x), bool), np.ones(len(x), bool))
 
-    def rows(self, rows: Ints, y: Floats) -> "Training":
+    def rows(self, rows: Ints, y: Floats) -> Training:
         """Return some of the runs, with other outputs."""
         return Training(self.x[rows], y, self.depth[rows], self.focus[rows], self.newest[rows])
 

@@ -1,14 +1,13 @@
 """Which inputs matter: averages of an emulator's mean over the unit cube."""
 
 import numpy as np
+lazy from scipy.stats import qmc, sobol_indices, uniform
 
 from hmwidgets.arrays import Floats
 from hmwidgets.emulate.emulator_set import EmulatorSet
 
 
 def _sobol_points(n: int, d: int) -> Floats:
-    from scipy.stats import qmc
-
     points: Floats = qmc.Sobol(d, rng=0).random(n)
     return points
 
@@ -25,7 +24,6 @@ def main_effects(emulators: EmulatorSet, d: int, grid: Floats) -> Floats:
 
 def variance_shares(emulators: EmulatorSet, d: int) -> tuple[Floats, Floats]:
     """Return the first-order and the total Sobol indices, each of shape (inputs, outputs)."""
-    from scipy.stats import sobol_indices, uniform
 
     def mean(x: Floats) -> Floats:
         return emulators.predict(x.T).mean.T

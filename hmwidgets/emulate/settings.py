@@ -65,7 +65,7 @@ class EmulatorSettings:
             raise InputError("A prior needs a stated trend: constant, linear or quadratic.")
 
     @classmethod
-    def read(cls, given: Mapping[str, Any]) -> "EmulatorSettings":
+    def read(cls, given: Mapping[str, Any]) -> EmulatorSettings:
         """Check and convert options given by name."""
         known = [field.name for field in fields(cls)]
         for name in given.keys() - set(known):

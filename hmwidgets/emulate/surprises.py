@@ -33,7 +33,7 @@ class Surprises:
     factors: Floats
 
     @classmethod
-    def among(cls, z: Floats, errors: Floats) -> "Surprises | None":
+    def among(cls, z: Floats, errors: Floats) -> Surprises | None:
         """Find them among runs at ``z`` with these standardised leave-one-out errors."""
         usual = max(error_variance(errors), _SURPRISING**2 * float(student.variance_factor(errors)))
         rows = np.argsort(-np.abs(errors))[:_MOST]

@@ -39,17 +39,17 @@ class Warp:
     ends: tuple[float, float] = (-1.0, 2.0)
 
     @classmethod
-    def line(cls, origin: float = 0.0, span: float = 1.0) -> "Warp":
+    def line(cls, origin: float = 0.0, span: float = 1.0) -> Warp:
         """Return the warp that only changes units."""
         return cls(origin, span, np.empty(0), np.empty(0), np.ones(1))
 
     @classmethod
-    def spanning(cls, y: Floats) -> "Warp":
+    def spanning(cls, y: Floats) -> Warp:
         """Return the line that maps the range of ``y`` to [0, 1]."""
         return cls.line(float(y.min()), float(np.ptp(y)) or float(np.abs(y).max()) or 1.0)
 
     @classmethod
-    def family(cls, y: Floats) -> "Warp":
+    def family(cls, y: Floats) -> Warp:
         """Return the line, holding at weight zero each bend that the runs ``y`` could support."""
         line = cls.spanning(y)
         u = np.unique(line.unit(y))
@@ -71,7 +71,7 @@ class Warp:
         return replace(line, centres=centres, widths=widths, weights=np.eye(len(centres) + 1)[0])
 
     @classmethod
-    def stacked(cls, warps: Sequence["Warp"]) -> "Warp":
+    def stacked(cls, warps: Sequence[Warp]) -> Warp:
         """Return a warp whose ``forward`` and ``slope`` take a column for each of these."""
         most = max(len(warp.centres) for warp in warps)
         centres, widths, weights = np.ones((3, len(warps), most + 1)) * [[[0.5]], [[1]], [[0]]]
@@ -82,7 +82,7 @@ class Warp:
         rest: Any = np.array([(warp.origin, warp.span, *warp.ends) for warp in warps]).T
         return cls(rest[0], rest[1], centres[:, :most], widths[:, :most], weights, rest[2:])
 
-    def weighted(self, weights: Floats) -> "Warp":
+    def weighted(self, weights: Floats) -> Warp:
         """Return the member of this family with these first weights, less its unused bends."""
         weights = np.pad(weights, (0, len(self.weights) - len(weights)))
         used = weights[1:] > 1e-6 * weights.max()

@@ -26,7 +26,7 @@ class Criterion:
     """The utility u(d, z) of design d and observation z. Criteria add, subtract and scale."""
 
     @property
-    def parts(self) -> tuple["Criterion", ...]:
+    def parts(self) -> tuple[Criterion, ...]:
         return ()
 
     @property
@@ -38,19 +38,19 @@ class Criterion:
         """Return the utility of each outcome."""
         raise NotImplementedError
 
-    def walk(self) -> Iterator["Criterion"]:
+    def walk(self) -> Iterator[Criterion]:
         """Yield this criterion, and all that it is made of."""
         yield self
         for part in self.parts:
             yield from part.walk()
 
-    def __add__(self, other: "Criterion") -> "Criterion":
+    def __add__(self, other: Criterion) -> Criterion:
         return Sum(self, other)
 
-    def __sub__(self, other: "Criterion") -> "Criterion":
+    def __sub__(self, other: Criterion) -> Criterion:
         return Sum(self, Scaled(other, -1.0))
 
-    def __mul__(self, factor: float) -> "Criterion":
+    def __mul__(self, factor: float) -> Criterion:
         return Scaled(self, factor)
 
     __rmul__ = __mul__

@@ -9,6 +9,7 @@ import numpy as np
 from hmwidgets.arrays import Floats, Ints
 from hmwidgets.experiments.setting import Errors, Sample, Trial, from_normal
 from hmwidgets.threads import thread_map
+lazy from hmwidgets.experiments import survivors
 
 _CELLS_PER_BLOCK = 160_000
 
@@ -28,7 +29,7 @@ class Draws:
     scores: Floats
 
     @classmethod
-    def of(cls, sample: Sample, errors: Errors, count: int, rng: np.random.Generator) -> "Draws":
+    def of(cls, sample: Sample, errors: Errors, count: int, rng: np.random.Generator) -> Draws:
         """Make at least ``count`` draws. Points take equal turns, with errors in opposite pairs."""
         truth = rng.permutation(sample.size)[:count]
         turns, parts = -(-count // len(truth)), 1 if errors.mixing is None else 2
@@ -38,7 +39,7 @@ class Draws:
         scores = np.concatenate([scores, -scores], axis=2)[..., : turns * len(truth)]
         return cls(sample, errors, np.arange(sample.size), np.tile(truth, turns), scores)
 
-    def within(self, points: Ints) -> "Draws":
+    def within(self, points: Ints) -> Draws:
         """Return what would have been drawn had the sample held only these points."""
         kept = np.isin(self.truth, points)
         return replace(self, points=points, truth=self.truth[kept], scores=self.scores[..., kept])
@@ -99,8 +100,6 @@ class Draws:
         use: Callable[[Floats], Floats],
     ) -> Floats:
         """Return ``use`` of the survivors' count and summed features, per design and draw."""
-        from hmwidgets.experiments import survivors
-
         n, additions = len(self.points), np.array(trial.additions, np.intp)
         blank = np.empty((n, 0))
         features = blank if features is None else np.ascontiguousarray(features)

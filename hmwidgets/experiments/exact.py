@@ -12,6 +12,7 @@ import numpy as np
 from hmwidgets.arrays import Floats
 from hmwidgets.experiments.setting import Errors, Trial, error_cdf
 from hmwidgets.threads import thread_count, thread_map
+lazy from hmwidgets.experiments.pairs import sum_over_pairs
 
 PAIRS_IN_SEARCH = 2_100_000
 PAIRS_IN_RESULT = 200_000_000
@@ -74,8 +75,6 @@ def space_cut_out(outputs: Floats, errors: Errors, trial: Trial, most_pairs: int
     """
     if not trial.base:
         return singles(outputs, errors, trial)[0]
-    from hmwidgets.experiments.pairs import sum_over_pairs
-
     n, table = outputs.shape[1], _survival(errors.cutoff, errors.df, _STEPS_PER_SD)
     shuffled = np.tile(np.random.default_rng(0).permutation(n), 2)
     base, additions = (

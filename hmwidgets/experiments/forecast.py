@@ -34,7 +34,7 @@ class Forecast:
     seed: int
     _subset: list[Draws] | None = None
     _memory: dict[object, Floats] = field(default_factory=dict, init=False)
-    _subsets: dict[int, list["Forecast"]] = field(default_factory=dict, init=False)
+    _subsets: dict[int, list[Forecast]] = field(default_factory=dict, init=False)
 
     @cached_property
     def _observations(self) -> list[Draws]:
@@ -100,7 +100,7 @@ class Forecast:
         return self._values(criterion, base, additions, pairs * criterion.is_linear).mean(axis=1)
 
     @cached_property
-    def _rough(self) -> "Forecast":
+    def _rough(self) -> Forecast:
         return replace(self, draws=self.draws // _ROUGHNESS)
 
     def rough_utility(self, criterion: Criterion, base: Design, additions: Sequence[int]) -> Floats:
@@ -119,7 +119,7 @@ class Forecast:
             return values[0]
         return np.concatenate(values)[[rows.index(c) for c in additions]]
 
-    def _subsamples(self, size: int) -> list["Forecast"]:
+    def _subsamples(self, size: int) -> list[Forecast]:
         if size not in self._subsets:
             rng, self._subsets[size] = np.random.default_rng([self.seed, _SUBSAMPLING]), []
             for _ in range(_SUBSAMPLES):
@@ -146,7 +146,7 @@ class Forecast:
         resolved = [len(part.names) for part in criterion.walk() if isinstance(part, Resolution)]
         size = n // 2 if base else min(n // 2, max(n // 8, 250, 50 * max(resolved, default=0)))
 
-        def again(subsample: "Forecast") -> Floats:
+        def again(subsample: Forecast) -> Floats:
             return subsample.utility(criterion, base, additions, exact.PAIRS_IN_SEARCH // 2)
 
         repeated = np.column_stack(thread_map(again, self._subsamples(size)))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -10,9 +10,8 @@ from hmwidgets.arrays import Floats
 from hmwidgets.errors import InputError, listed
 from hmwidgets.experiments.criteria import Criterion, Outcomes
 from hmwidgets.experiments.setting import Sample, Trial, require_number
-
-if TYPE_CHECKING:
-    from hmwidgets.experiments.draws import Draws
+lazy from hmwidgets.experiments.draws import Draws
+lazy from hmwidgets.experiments.survivors import determinants
 
 MOST_RESOLVED = 40
 POINTS_PER_RESOLVED = 10
@@ -30,7 +29,7 @@ class Measure(Criterion):
         """Refuse a sample on which it cannot be worked out."""
         raise NotImplementedError
 
-    def measure(self, draws: "Draws", trial: Trial) -> Floats:
+    def measure(self, draws: Draws, trial: Trial) -> Floats:
         """Return its value for each design and each drawn observation."""
         raise NotImplementedError
 
@@ -128,7 +127,7 @@ class SpaceCutOut(Measure):
         if not self._point_weights(sample).any():
             raise InputError("The weights are 0 at every point. Some must be positive.")
 
-    def measure(self, draws: "Draws", trial: Trial) -> Floats:
+    def measure(self, draws: Draws, trial: Trial) -> Floats:
         weights = draws.at_points(self._point_weights(draws.sample))
         features = weights[:, None] if self.weights else None
         # A subsample serves only the standard error, for which a few steps are enough.
@@ -177,9 +176,7 @@ class Resolution(Measure):
                 "constant, or follows from the others. Leave that one out."
             )
 
-    def measure(self, draws: "Draws", trial: Trial) -> Floats:
-        from hmwidgets.experiments.survivors import determinants
-
+    def measure(self, draws: Draws, trial: Trial) -> Floats:
         values, size = draws.at_points(self._standardised(draws.sample)), len(self.names)
         # Whitening keeps the running sums accurate where the columns are nearly dependent.
         scales, axes = np.linalg.eigh(values.T @ values / len(values))

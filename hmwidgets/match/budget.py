@@ -78,7 +78,7 @@ class Budget:
     @classmethod
     def after(
         cls, runs: int, d: int, outputs: float, error: float, budget: float, spent: float
-    ) -> "Budget":
+    ) -> Budget:
         """Plan a cut by so many independent ``outputs``, emulated with this relative ``error``."""
         # Vague emulators err most in the corners where matches tend to lie. And few runs can
         # miss a narrow second solution: a shallow cut sends the next wave's runs back there.

@@ -23,7 +23,7 @@ class _Memo:
         self.mean, self.variance = np.empty(shape), np.empty(shape)
         self._known, self._compute = np.zeros(shape[0], bool), compute
 
-    def fill(self, rows: Ints) -> "_Memo":
+    def fill(self, rows: Ints) -> _Memo:
         if len(new := rows[~self._known[rows]]):
             self.mean[new], self.variance[new] = self._compute(new)
             self._known[new] = True

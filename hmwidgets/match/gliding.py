@@ -56,7 +56,7 @@ class Glider:
     held: Floats
 
     @classmethod
-    def fitted(cls, slopes: Slopes, z: Floats) -> "Glider | None":
+    def fitted(cls, slopes: Slopes, z: Floats) -> Glider | None:
         """Return a glider for the region that ``z`` samples, if it has a direction to move in."""
         some = z[:: len(z) // 200 + 1]
         values, gradients = slopes.values(ndtr(some)), _in_probits(slopes, some) * z.std(axis=0)

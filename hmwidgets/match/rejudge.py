@@ -37,7 +37,7 @@ class Judge:
     def joint(self) -> bool:
         return isinstance(self.rule, Joint) and len(self.columns) > 0
 
-    def may_remove(self, other: "Judge") -> bool:
+    def may_remove(self, other: Judge) -> bool:
         """Return whether this judge could rule out a point that ``other`` keeps."""
         mine, theirs = self.rule, other.rule
         if len(self.columns) == 0:

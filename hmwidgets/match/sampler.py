@@ -39,7 +39,7 @@ class Population:
     memory: float = 0.0
 
     @classmethod
-    def of_cube(cls, size: int, d: int, rng: np.random.Generator) -> "Population":
+    def of_cube(cls, size: int, d: int, rng: np.random.Generator) -> Population:
         """Return about ``size`` points of the whole cube."""
         return cls(rng.random((-(-size // ISLANDS) * ISLANDS, d)), 0.0, np.zeros(ISLANDS))
 
@@ -52,7 +52,7 @@ class Population:
         error = max(error, 3 / len(self.points))
         return Volume(value, value * float(np.exp(-error)), min(1.0, value * float(np.exp(error))))
 
-    def emptied(self) -> "Population":
+    def emptied(self) -> Population:
         """Return no points. The volume that remains is the most that these could have missed."""
         return replace(
             self, points=self.points[:0], log_volume=self.log_volume + np.log(3 / len(self.points))
@@ -120,7 +120,7 @@ class Shell(NamedTuple):
     volume: float
 
     @classmethod
-    def of(cls, population: Population, removed: Mask) -> "Shell":
+    def of(cls, population: Population, removed: Mask) -> Shell:
         points = population.points[removed]
         step = len(points) * points.shape[1] // _SHELL_NUMBERS + 1
         return cls(points[::step], float(removed.mean() * np.exp(population.log_volume)))

@@ -59,7 +59,7 @@ def _map(request: Request) -> Any:
     return figures.choice_map(request.robustness.best_over(*names), *labels)
 
 
-PLOTS = {
+PLOTS: dict[str, Entry] = {
     "ranking": Entry(
         "Ranking",
         "Left: the best candidates, with two standard errors either side. Those too close to tell "

@@ -48,7 +48,7 @@ class Condition:
     tree: ast.expr
 
     @classmethod
-    def read(cls, text: str, names: Sequence[str]) -> "Condition":
+    def read(cls, text: str, names: Sequence[str]) -> Condition:
         """Parse a condition on these names, which are written as they are, spaces and all."""
         if not isinstance(text, str) or len(text) > _LONGEST:
             raise InputError(f"A condition is text of at most {_LONGEST} characters.")
@@ -65,7 +65,7 @@ class Condition:
         tokens = rf"""`?(?<![\w.])({named})(?!\w)`?|"[^"]*"|'[^']*'|[\^≤≥]"""
         try:
             tree = ast.parse(re.sub(tokens, placeholder, text).strip(), mode="eval").body
-        except (SyntaxError, ValueError, RecursionError, MemoryError):
+        except SyntaxError, ValueError, RecursionError, MemoryError:
             raise InputError(f"Cannot read the condition {text!r}. {_GRAMMAR}") from None
         known = {f"_{k}" for k in range(len(used))} | {name for name, _ in _FUNCTIONS}
         for node in ast.walk(tree):
@@ -114,7 +114,7 @@ class Condition:
         try:
             with np.errstate(all="ignore"):
                 excess = np.asarray(self._excess(self.tree, columns), float)
-        except (TypeError, ValueError, LookupError, OverflowError, RecursionError):
+        except TypeError, ValueError, LookupError, OverflowError, RecursionError:
             raise InputError(f"Cannot work out the condition {self.text!r}. {_GRAMMAR}") from None
         if excess.ndim == 0:
             raise InputError(f"The condition {self.text!r} names nothing that varies.")

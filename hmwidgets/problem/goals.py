@@ -21,7 +21,7 @@ class Goals:
     side: Floats
     correlation: Floats | None = None
 
-    def select(self, columns: Ints) -> "Goals":
+    def select(self, columns: Ints) -> Goals:
         """Return some of the goals."""
         value, sd, cutoff, side = (
             a[columns] for a in (self.value, self.sd, self.cutoff, self.side)

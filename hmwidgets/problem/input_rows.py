@@ -27,7 +27,7 @@ class InputRow(NamedTuple):
     levels: list[str]
     value: float
 
-    def checked(self) -> "InputRow":
+    def checked(self) -> InputRow:
         """Return the row with its type and range filled in."""
         no_range = isnan(self.lower) and isnan(self.upper)
         implied = "category" if self.levels else "real"
@@ -50,7 +50,7 @@ class InputRow(NamedTuple):
         row._check_range()
         return row
 
-    def _checked_category(self) -> "InputRow":
+    def _checked_category(self) -> InputRow:
         count = len({level.casefold() for level in self.levels} - {""})
         if self.type != "category" or not 2 <= count == len(self.levels) <= _MOST_LEVELS:
             raise InputError(

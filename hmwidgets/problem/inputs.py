@@ -57,7 +57,7 @@ class Inputs:
     fixed: dict[str, float] = field(default_factory=dict)
 
     @classmethod
-    def read(cls, source: Source) -> "Inputs":
+    def read(cls, source: Source) -> Inputs:
         """Read a table of name, lower, upper and, optionally, scale, type, levels and value."""
         source = rows_by_name(source, "inputs", _COLUMNS[1:4])
         table = Table.read(source, "inputs", _COLUMNS[:6], ragged=True).named(_COLUMNS)

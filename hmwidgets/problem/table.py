@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,7 @@ from hmwidgets.arrays import Floats
 from hmwidgets.errors import InputError, listed, suggestion
 from hmwidgets.problem.table_file import Grid, read_grid, unmarked
 
-Source: TypeAlias = (
+type Source = (
     str | os.PathLike[str] | pd.DataFrame | Mapping[str, Any] | Sequence[Mapping[str, Any]]
 )
 
@@ -60,7 +60,7 @@ class Table:
     @classmethod
     def read(
         cls, source: Source, what: str, expected: Sequence[str], *, ragged: bool = False
-    ) -> "Table":
+    ) -> Table:
         """Read ``what`` from a path or a Python table. If ``ragged``, rows may stop early."""
         if isinstance(source, str | os.PathLike):
             grid = read_grid(Path(source), expected)
@@ -95,7 +95,7 @@ class Table:
         if len(self.cells) > most:
             raise InputError(f"{self.source} has {len(self.cells):,} rows; the limit is {most:,}.")
 
-    def named(self, names: Sequence[str]) -> "Table":
+    def named(self, names: Sequence[str]) -> Table:
         """Give each column whose heading differs from one of ``names`` only in case that name."""
 
         def folded(name: str) -> str:
@@ -175,10 +175,10 @@ class Table:
         block = self.cells.reindex(columns=list(names))
         try:
             return np.array(block.to_numpy(float, na_value=np.nan))
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             return self._irregular_numbers(block)
 
-    def converted(self, names: Sequence[str]) -> "Table":
+    def converted(self, names: Sequence[str]) -> Table:
         """Turn these columns into numbers. Read together, they settle what a comma means."""
         numbers = pd.DataFrame(self.numbers(names), self.cells.index, names)
         others = self.cells.drop(columns=names, errors="ignore")

@@ -6,8 +6,10 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
+lazy from zipfile import BadZipFile
 
 import pandas as pd
+lazy from charset_normalizer import from_bytes
 
 from hmwidgets.errors import InputError
 
@@ -49,8 +51,6 @@ def _header_index(lines: Sequence[str], expected: Sequence[str]) -> int:
 
 
 def _text_rows(path: Path, expected: Sequence[str]) -> list[tuple[int, list[str]]]:
-    from charset_normalizer import from_bytes
-
     decoded = from_bytes(
         path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0
     ).best()
@@ -91,8 +91,6 @@ def _sheet_rows(path: Path, expected: Sequence[str]) -> list[tuple[int, list[str
 
 def read_grid(path: Path, expected: Sequence[str]) -> Grid:
     """Read the table whose header holds the ``expected`` names, less empty rows and comments."""
-    from zipfile import BadZipFile
-
     try:
         if path.stat().st_size > MOST_BYTES:
             raise InputError(f"{path} is over the limit of 1 GB. Split it into several files.")

@@ -125,7 +125,7 @@ class Targets:
     correlations: tuple[Floats, Floats] | None = None
 
     @classmethod
-    def read(cls, source: Source) -> "Targets":
+    def read(cls, source: Source) -> Targets:
         """Read and check a table of targets."""
         source = rows_by_name(source, "targets", ())
         table = Table.read(source, "targets", _COLUMNS, ragged=True).named(_COLUMNS)

@@ -6,6 +6,7 @@ from importlib.metadata import distribution
 from pathlib import Path
 
 import tomli_w
+lazy from jupyter_server.config_manager import BaseJSONConfigManager
 
 import hmwidgets
 from hmwidgets.errors import InputError
@@ -14,24 +15,29 @@ from hmwidgets.report.lab import starter
 from hmwidgets.study.folder import write_whole
 from hmwidgets.study.run_store import RunStore
 from hmwidgets.study.study import Study
+lazy from hmwidgets.plots.catalogue import plot
 
 APP = "app"
 _PUBLISHED = ("study.toml", "runs/*.csv", "waves/*/*.json", "waves/*/*.npz", "reports/*.html")
 _PACKAGE = "binder/package"
 _ENVIRONMENT = """\
+# repo2docker has no Python 3.15, so postBuild makes an environment that has, and start enters it.
 channels:
   - conda-forge
 dependencies:
-  - python=3.12
-  - jupyter-server-proxy>=4.2
-  - pip
-  - pip:
-      - ./package
+  - micromamba
 """
-_POST_BUILD = """\
+_POST_BUILD = f"""\
 #!/bin/bash
 set -euo pipefail
-hmw binder study --prepare
+micromamba create --yes --quiet --prefix "$PWD/binder/.env" --channel conda-forge python=3.15 pip
+binder/start pip install --quiet --no-cache-dir jupyter-server-proxy ./{_PACKAGE}
+binder/start hmw binder study --prepare
+"""
+_START = """\
+#!/bin/bash
+export PATH="$(dirname "$(realpath "$0")")/.env/bin:$PATH"
+exec "$@"
 """
 _README = f"""\
 # A history match to explore
@@ -106,11 +112,13 @@ def export(study: Study, destination: Path | None = None) -> Path:
     for path in (path for pattern in _PUBLISHED for path in study.path.glob(pattern)):
         write_whole(folder / "study" / path.relative_to(study.path), path.read_bytes())
     starter(folder / "study")
-    texts = {"binder/environment.yml": _ENVIRONMENT, "binder/postBuild": _POST_BUILD}
-    for name, text in (texts | {"README.md": _README, ".gitattributes": "* -text\n"}).items():
+    scripts = {"binder/postBuild": _POST_BUILD, "binder/start": _START}
+    texts = {"binder/environment.yml": _ENVIRONMENT, "README.md": _README}
+    for name, text in (scripts | texts | {".gitattributes": "* -text\n"}).items():
         if not (folder / name).exists():
             write_whole(folder / name, text)
-    (folder / "binder/postBuild").chmod(0o755)
+    for name in scripts:
+        (folder / name).chmod(0o755)
     return folder
 
 
@@ -119,10 +127,6 @@ def prepare(study: Study, settings: Path | None = None) -> None:
 
     ``settings`` is the folder of Jupyter's settings, by default the environment's.
     """
-    from jupyter_server.config_manager import BaseJSONConfigManager
-
-    from hmwidgets.plots.catalogue import plot
-
     plot(study, "pairs")  # compiles the numba kernels, so that no visitor waits for that
     starter(study.path)
     place = str(study.path).replace("{", "{{").replace("}", "}}")

@@ -7,6 +7,7 @@ from urllib.parse import quote
 
 import nbformat
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
+lazy from jupyterlab.labapp import LabApp
 
 from hmwidgets.report.template import KERNEL
 from hmwidgets.study.folder import Folder, write_whole
@@ -65,7 +66,5 @@ def open_lab(place: Path, options: Sequence[str] = ()) -> None:
     notebook = first_notebook(place)
     # A kernel that the user once registered as python3 may belong to another environment.
     os.environ["JUPYTER_PREFER_ENV_PATH"] = "1"
-    from jupyterlab.labapp import LabApp
-
     landing = f"--LabApp.default_url=/lab/tree/{quote(notebook.name)}"
     LabApp.launch_instance([f"--ServerApp.root_dir={notebook.parent}", landing, *options])

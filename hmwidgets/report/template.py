@@ -6,6 +6,7 @@ from pathlib import Path
 
 import nbformat
 from nbformat import NotebookNode
+lazy from papermill.translators import PythonTranslator
 
 from hmwidgets.errors import InputError, listed, require_choice
 
@@ -26,7 +27,7 @@ class Template:
     notebook: NotebookNode
 
     @classmethod
-    def read(cls, source: str | os.PathLike[str]) -> "Template":
+    def read(cls, source: str | os.PathLike[str]) -> Template:
         """Read a notebook file, or the built-in template that has this name, such as "wave"."""
         path = built_in().get(str(source)) or Path(source).expanduser().resolve()
         if not path.is_file():
@@ -55,8 +56,6 @@ class Template:
     @property
     def parameters(self) -> list[str]:
         """The names that the cell tagged "parameters" gives defaults to."""
-        from papermill.translators import PythonTranslator
-
         cells = [c for c in self.notebook.cells if "parameters" in c.metadata.get("tags", [])]
         return [found.name for cell in cells[:1] for found in PythonTranslator.inspect(cell)]
 

@@ -37,7 +37,7 @@ class Command:
     @classmethod
     def of(
         cls, template: str, inputs: Sequence[str], directory: Path, timeout: float | None = None
-    ) -> "Command":
+    ) -> Command:
         """Check a template. Its relative paths are taken from ``directory``."""
         try:
             words = shlex.split(template, posix=os.name != "nt")

@@ -6,17 +6,15 @@ import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import pandas as pd
 
 from hmwidgets.errors import InputError, listed
 from hmwidgets.simulate.protocol import Job, Outcome, outcome_of
 
-AnyFunction = TypeVar("AnyFunction", bound=Callable[..., Any])
 
-
-def vectorised(function: AnyFunction) -> AnyFunction:
+def vectorised[AnyFunction: Callable[..., Any]](function: AnyFunction) -> AnyFunction:
     """Mark a simulator that takes a DataFrame of many runs and returns a column per output."""
     vars(function)["is_vectorised"] = True
     return function
@@ -57,7 +55,7 @@ class Function:
     seeded: bool
 
     @classmethod
-    def of(cls, function: Callable[..., Any], inputs: Sequence[str]) -> "Function":
+    def of(cls, function: Callable[..., Any], inputs: Sequence[str]) -> Function:
         """Work out how ``function`` wants to be called."""
         if not callable(function):
             raise InputError(f"The simulator must be a function, not {function!r}.")

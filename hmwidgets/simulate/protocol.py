@@ -47,7 +47,7 @@ def outcome_of(result: Any) -> Outcome:
             continue
         try:
             values = np.asarray(np.nan if value is None else value, float).ravel()
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             continue  # a label, not an output
         name = " ".join(str(name).splitlines()).strip()
         names = [name] if len(values) == 1 else [f"{name}[{k}]" for k in range(len(values))]

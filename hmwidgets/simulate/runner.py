@@ -11,6 +11,8 @@ from concurrent.futures import (
 from contextlib import ExitStack
 from dataclasses import dataclass
 
+lazy from loky import ProcessPoolExecutor
+
 from hmwidgets.simulate.protocol import Job, Outcome, Simulator
 
 
@@ -46,8 +48,6 @@ class Isolated:
         self._processes: dict[int, Executor] = {}
 
     def __call__(self, jobs: list[Job]) -> list[Outcome]:
-        from loky import ProcessPoolExecutor
-
         thread = threading.get_ident()
         if thread not in self._processes:
             self._processes[thread] = ProcessPoolExecutor(1)
@@ -77,7 +77,7 @@ class Isolated:
 
 def run_jobs(
     simulator: Simulator, jobs: list[Job], workers: int = 1, executor: Executor | None = None
-) -> Generator[tuple[Job, Outcome], None, None]:
+) -> Generator[tuple[Job, Outcome]]:
     """Yield each job with its outcome, in the order in which they end."""
     size = max(1, min(simulator.batch, -(-len(jobs) // (8 if executor else workers))))
     batches = [jobs[start : start + size] for start in range(0, len(jobs), size)]

@@ -119,7 +119,7 @@ class _Exact:
     names: list[str]
     cost: float = 1e3
 
-    def select(self, columns: Ints) -> "_Exact":
+    def select(self, columns: Ints) -> _Exact:
         return replace(self, names=[self.names[j] for j in columns])
 
     def predict(self, x: Floats) -> Prediction:

@@ -109,7 +109,7 @@ class Definition:
         }
 
     @classmethod
-    def from_document(cls, document: dict[str, Any]) -> "Definition":
+    def from_document(cls, document: dict[str, Any]) -> Definition:
         """Undo ``document``."""
         if document["format"] > FORMAT:
             raise InputError(

@@ -32,7 +32,7 @@ class Predicted(NamedTuple):
     sd: pd.DataFrame
 
     @classmethod
-    def of(cls, mean: Floats, variance: Floats, index: pd.Index, names: list[str]) -> "Predicted":
+    def of(cls, mean: Floats, variance: Floats, index: pd.Index, names: list[str]) -> Predicted:
         """Label arrays, which are used up."""
         sd = np.sqrt(variance, out=variance)
         return cls(*(pd.DataFrame(part, index, names, copy=False) for part in (mean, sd)))

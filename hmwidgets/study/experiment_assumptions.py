@@ -59,7 +59,7 @@ class Assumptions:
     seed: int = 0
 
     @classmethod
-    def of(cls, given: Mapping[str, Any]) -> "Assumptions":
+    def of(cls, given: Mapping[str, Any]) -> Assumptions:
         """Check the names of assumptions."""
         known = [item.name for item in fields(cls)]
         for name in given.keys() - set(known):

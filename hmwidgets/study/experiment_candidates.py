@@ -105,7 +105,7 @@ class Candidates:
         inputs: Source | None = None,
         candidates: Sequence[Any] | None = None,
         emulator_sd: Any = None,
-    ) -> "Candidates":
+    ) -> Candidates:
         """Read a table; a list of them, for drawn simulators; or {control setting: either}."""
         given: dict[str, Any] = {"points": points, "inputs": inputs, "candidates": candidates}
         if isinstance(outputs, Mapping) and any(
@@ -136,7 +136,7 @@ class Candidates:
         points: Source | None,
         inputs: Source | None,
         candidates: Sequence[Any] | None,
-    ) -> "Candidates":
+    ) -> Candidates:
         wanted = [] if candidates is None else as_list(candidates)
         table = Table.read(outputs, "outputs", [key(name) for name in wanted])
         table.require_rows(MOST_POINTS)
@@ -166,7 +166,7 @@ class Candidates:
         return cls(wanted, [sample], input_names, keys)
 
     @classmethod
-    def at_settings(cls, parts: Mapping[float, "Candidates"]) -> "Candidates":
+    def at_settings(cls, parts: Mapping[float, Candidates]) -> Candidates:
         """Join the candidates of each setting of a control variable (7.4.9)."""
         for setting in parts:
             require_number("A setting of the control variable", setting)

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -25,9 +25,7 @@ from hmwidgets.experiments.search import (
 )
 from hmwidgets.experiments.setting import Design, require_number
 from hmwidgets.progress import progress
-
-if TYPE_CHECKING:
-    from hmwidgets.study.experiments import Experiments
+lazy from hmwidgets.study.experiments import Experiments
 
 _THIN_SHARE = 0.25
 _FEW_SURVIVORS = 5
@@ -39,7 +37,7 @@ class BelowEveryCost(InputError):
 
 
 def thin_notes(
-    experiments: "Experiments", criterion: Criterion, base: Design, pool: Sequence[int]
+    experiments: Experiments, criterion: Criterion, base: Design, pool: Sequence[int]
 ) -> list[str]:
     """Return a caution if observations often leave too few points for a determinant."""
     resolved = [part.names for part in criterion.walk() if isinstance(part, Resolution)]
@@ -64,7 +62,7 @@ class Choice:
     cost so far after each. ``repeats`` says how many repeats of each to make.
     """
 
-    def __init__(self, experiments: "Experiments", search: Search, method: str, design: Design):
+    def __init__(self, experiments: Experiments, search: Search, method: str, design: Design):
         self._experiments, self._search, self._design = experiments, search, design
         self.criterion, self.search = search.criterion, method
         order, options = zip(*search.in_order(design), strict=True)
@@ -146,9 +144,7 @@ class Choice:
         return "\n".join(self.summary())
 
 
-def _goal(
-    experiments: "Experiments", n: Any, criterion: Criterion, base: Design, goal: Goal
-) -> Goal:
+def _goal(experiments: Experiments, n: Any, criterion: Criterion, base: Design, goal: Goal) -> Goal:
     """Check a goal, and give it its number of experiments."""
     for kind, limit in goal.budget.items():
         require_choice("The kind of cost in the budget", kind, experiments.forecast.costs)
@@ -171,7 +167,7 @@ def _goal(
     return replace(goal, most=n, exactly=not limited)
 
 
-def _refuse_budget(experiments: "Experiments", goal: Goal, base: Design) -> InputError:
+def _refuse_budget(experiments: Experiments, goal: Goal, base: Design) -> InputError:
     pool = [c for c in range(len(experiments.names)) if goal.repeat or c not in base]
     for kind, limit in goal.budget.items():
         costs = experiments.forecast.cost_of(kind, base, pool, goal.certainty)
@@ -183,7 +179,7 @@ def _refuse_budget(experiments: "Experiments", goal: Goal, base: Design) -> Inpu
     return BelowEveryCost("No candidate is within all of the budgets at once. Raise one of them.")
 
 
-def _pools(experiments: "Experiments", base: Design, shared_control: bool) -> list[list[int]]:
+def _pools(experiments: Experiments, base: Design, shared_control: bool) -> list[list[int]]:
     """Return the groups of candidates that may be chosen together."""
     control = experiments.candidates.control
     if not shared_control:
@@ -195,7 +191,7 @@ def _pools(experiments: "Experiments", base: Design, shared_control: bool) -> li
 
 
 def choose(
-    experiments: "Experiments",
+    experiments: Experiments,
     n: int | None,
     criterion: Criterion,
     *,

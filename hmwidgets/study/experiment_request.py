@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
@@ -16,9 +16,9 @@ from hmwidgets.experiments.setting import require_number
 from hmwidgets.study.experiment_candidates import as_list
 from hmwidgets.study.experiment_choice import Choice
 from hmwidgets.study.experiments import CHOOSING, Experiments, taken
-
-if TYPE_CHECKING:
-    from hmwidgets.study.experiment_robustness import Robustness
+lazy from hmwidgets.study.experiment_robustness import Robustness
+lazy from hmwidgets.study.experiment_sources import study_experiments
+lazy from hmwidgets.study.study import Study
 
 TRANSFORMS: dict[str, type[Transform] | None] = {
     "linear": None,
@@ -28,7 +28,7 @@ TRANSFORMS: dict[str, type[Transform] | None] = {
     "shifted-power": parts.ShiftedPower,
 }
 COMPOSING = ("resolve", "mix", "favour", "ramp", "transform", "alpha", "gamma", "cost_power")
-DOUBTS = {
+DOUBTS: dict[str, tuple[str, str]] = {
     "own error": ("sd_factor:{}", "Further factor on the sd of {}"),
     "own cost": ("cost_factor:{}", "Factor on the cost of {}"),
     "cutoff": ("cutoff", "Cutoff"),
@@ -89,15 +89,12 @@ class Request:
     doubt: str = "own error"
 
     @classmethod
-    def of(cls, source: str | Path, options: Mapping[str, Any]) -> "Request":
+    def of(cls, source: str | Path, options: Mapping[str, Any]) -> Request:
         """Read the candidates from a study's folder, or from a table of outputs."""
         rest = {name: value for name, value in options.items() if value is not None}
         composition, goal = taken(rest, COMPOSING), taken(rest, ("n", "given", *CHOOSING))
         compose(**composition)
         if Path(source).is_dir():
-            from hmwidgets.study.experiment_sources import study_experiments
-            from hmwidgets.study.study import Study
-
             if "inputs" in rest:
                 raise InputError("A study has its own inputs. Give them only with a table.")
             return cls(study_experiments(Study.open(source), **rest), composition, goal)
@@ -154,7 +151,7 @@ class Request:
         return (0.25, 4.0) if name == "sd_factor" else (0.5, 2.0)
 
     @cached_property
-    def robustness(self) -> "Robustness":
+    def robustness(self) -> Robustness:
         goal = {k: v for k, v in self.goal.items() if k not in ("reach", "search")}
         if "budget" not in goal:
             goal["n"] = len(self.choice.steps)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from inspect import signature
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -25,9 +25,7 @@ from hmwidgets.problem.table import Source
 from hmwidgets.progress import progress
 from hmwidgets.study.emulators import Predicted
 from hmwidgets.study.experiment_choice import BelowEveryCost, Choice
-
-if TYPE_CHECKING:
-    from hmwidgets.study.experiments import Experiments
+lazy from hmwidgets.study.experiments import Experiments
 
 _FACTORS = {"sd_factor": "sd", "cost_factor": "cost"}
 _ASSUMPTIONS = ("cutoff", "df")
@@ -93,7 +91,7 @@ class Robustness:
 
     def __init__(
         self,
-        experiments: "Experiments",
+        experiments: Experiments,
         ranges: Mapping[str, tuple[float, float]],
         criterion: Criterion | Callable[..., Criterion] | None = None,
         *,
@@ -135,7 +133,7 @@ class Robustness:
             raise InputError(f"{label!r} is no group or candidate. The groups are {groups}.")
         return (labels == label).any(axis=0) | (not label)
 
-    def _under(self, setting: Mapping[str, float]) -> tuple["Experiments", Criterion]:
+    def _under(self, setting: Mapping[str, float]) -> tuple[Experiments, Criterion]:
         """Return the candidates and the criterion at one setting."""
         changes: dict[str, Any] = {}
         arguments, criterion = {}, self._criterion

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,9 +15,7 @@ from hmwidgets.problem.targets import Targets
 from hmwidgets.study.experiment_assumptions import read_details
 from hmwidgets.study.experiment_candidates import MOST_POINTS, Candidates, as_list, require_size
 from hmwidgets.study.experiments import Experiments
-
-if TYPE_CHECKING:
-    from hmwidgets.study.study import Study
+lazy from hmwidgets.study.study import Study
 
 SOURCES = {
     "emulators": "the emulators, which will also judge the observation",
@@ -30,13 +28,13 @@ _SIMULATORS = 10
 Outputs = Callable[[pd.DataFrame], Any]
 
 
-def unobserved(study: "Study") -> list[str]:
+def unobserved(study: Study) -> list[str]:
     """Return the emulated outputs that have no target."""
     outputs = study.waves[-1].record.outputs if study.waves else []
     return [name for name in outputs if name not in set(study.definition.targets.names)]
 
 
-def _emulated(study: "Study", wanted: Any) -> list[str]:
+def _emulated(study: Study, wanted: Any) -> list[str]:
     known = study.waves_until(None)[-1].record.outputs
     names = unobserved(study) if wanted is None else as_list(wanted)
     if not names:
@@ -51,7 +49,7 @@ def _emulated(study: "Study", wanted: Any) -> list[str]:
     return names
 
 
-def _from_runs(study: "Study", wanted: Any) -> Candidates:
+def _from_runs(study: Study, wanted: Any) -> Candidates:
     names, runs = _emulated(study, wanted), study.runs().reset_index(drop=True)
     runs = runs[study.screen(runs)["plausible"] & runs[names].notna().all(axis=1)]
     if len(runs) < _FEWEST_RUNS:
@@ -76,7 +74,7 @@ def _settings(control: Mapping[str, Any] | None) -> tuple[str, list[Any]]:
     return name, settings
 
 
-def _require_emulated(study: "Study", name: str, settings: list[float]) -> None:
+def _require_emulated(study: Study, name: str, settings: list[float]) -> None:
     require_choice("The control", name, study.definition.inputs.names)
     lower, upper = study.inputs.set_index("name").loc[name, ["lower", "upper"]]
     if min(settings) < lower or max(settings) > upper:
@@ -87,7 +85,7 @@ def _require_emulated(study: "Study", name: str, settings: list[float]) -> None:
 
 
 def _tables(
-    study: "Study", source: str | Outputs, points: list[pd.DataFrame], wanted: Any, seed: int
+    study: Study, source: str | Outputs, points: list[pd.DataFrame], wanted: Any, seed: int
 ) -> list[dict[str, Any]]:
     """Return the arguments of ``Candidates.read`` for each table of points."""
     if callable(source):
@@ -107,7 +105,7 @@ def _tables(
 
 
 def _from_region(
-    study: "Study", source: str | Outputs, n: int | None, wanted: Any, control: Any, seed: int
+    study: Study, source: str | Outputs, n: int | None, wanted: Any, control: Any, seed: int
 ) -> Candidates:
     name, settings = _settings(control)
     if name and not callable(source):
@@ -128,7 +126,7 @@ def _from_region(
 
 
 def study_experiments(
-    study: "Study",
+    study: Study,
     sd: Any = None,
     *,
     source: str | Outputs = "emulators",
@@ -159,7 +157,7 @@ def study_experiments(
     return Experiments(replace(candidates, origin=origin), **options)
 
 
-def first_guess(study: "Study") -> tuple[Experiments, str]:
+def first_guess(study: Study) -> tuple[Experiments, str]:
     """Return candidates for a user who has stated no errors yet, and what had to be guessed."""
     names = unobserved(study)
     if not names:
@@ -180,7 +178,7 @@ def first_guess(study: "Study") -> tuple[Experiments, str]:
     return study_experiments(study, sd, candidates=names), guess
 
 
-def add_observations(study: "Study", observations: Source, dataset: str | None = None) -> None:
+def add_observations(study: Study, observations: Source, dataset: str | None = None) -> None:
     """Add rows to the study's targets as a new dataset, and work its waves out again."""
     new, old = Targets.read(observations).table(), study.targets
     if again := sorted(set(new["name"]) & set(old["name"])):

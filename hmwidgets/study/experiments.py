@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,9 +20,7 @@ from hmwidgets.progress import progress
 from hmwidgets.study.experiment_assumptions import Assumptions, read_details
 from hmwidgets.study.experiment_candidates import Candidates, as_list
 from hmwidgets.study.experiment_choice import Choice, choose, thin_notes
-
-if TYPE_CHECKING:
-    from hmwidgets.study.experiment_robustness import Robustness
+lazy from hmwidgets.study.experiment_robustness import Robustness, best_control
 
 _READING = ("points", "inputs", "candidates", "emulator_sd")
 CHOOSING = ("budget", "certainty", "reach", "repeat", "search", "shared_control")
@@ -72,11 +70,11 @@ class Experiments:
     def names(self) -> list[Any]:
         return self.candidates.names
 
-    def changed(self, **assumptions: Any) -> "Experiments":
+    def changed(self, **assumptions: Any) -> Experiments:
         """Return the same candidates under other assumptions."""
         return Experiments(self.candidates, **self._options | assumptions)
 
-    def scaled(self, sd: Any = 1.0, cost: Any = 1.0, **assumptions: Any) -> "Experiments":
+    def scaled(self, sd: Any = 1.0, cost: Any = 1.0, **assumptions: Any) -> Experiments:
         """Return them with errors and costs multiplied, by one factor or by one for each."""
         errors, money = self.forecast.errors, self.forecast.costs[MONEY]
         setups = dict(zip(self.assumptions.setups, money.setups * cost, strict=True))
@@ -208,8 +206,6 @@ class Experiments:
 
     def best_control(self, criterion: Criterion | None = None, *, given: Any = ()) -> pd.DataFrame:
         """Return each experiment's best setting, between those tried too, by emulation (7.4.1)."""
-        from hmwidgets.study.experiment_robustness import best_control
-
         return best_control(self.by_control(criterion, given=given))
 
     def robustness(
@@ -217,10 +213,8 @@ class Experiments:
         ranges: Mapping[str, tuple[float, float]],
         criterion: Criterion | Callable[..., Criterion] | None = None,
         **options: Any,
-    ) -> "Robustness":
+    ) -> Robustness:
         """Repeat the choice over ranges of the assumptions. See ``Robustness``."""
-        from hmwidgets.study.experiment_robustness import Robustness
-
         return Robustness(self, ranges, criterion, **options)
 
 

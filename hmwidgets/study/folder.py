@@ -14,6 +14,7 @@ from zipfile import BadZipFile
 
 import numpy as np
 import tomli_w
+lazy from filelock import FileLock, Timeout
 
 from hmwidgets.arrays import Floats
 from hmwidgets.errors import InputError
@@ -60,8 +61,6 @@ class Folder:
     @contextmanager
     def writing(self) -> Iterator[None]:
         """Hold the study against other writers. The system frees it if this process dies."""
-        from filelock import FileLock, Timeout
-
         self._lock = self._lock or FileLock(self.path / ".lock", timeout=0)
         try:
             held = self._lock.acquire()

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -15,9 +14,7 @@ from hmwidgets.design.space_filling import spread_out
 from hmwidgets.errors import InputError, require_count
 from hmwidgets.problem.table import Source
 from hmwidgets.study.proposing import fresh_points, outlook_of
-
-if TYPE_CHECKING:
-    from hmwidgets.study.study import Study
+lazy from hmwidgets.study.study import Study
 
 _COMPARED = ("space-filling", "random", "max-variance", "optimal")
 _MOST_BUDGET, _MOST_POINTS = 1000, 20_000
@@ -34,14 +31,14 @@ def _columns(terms: Terms) -> dict[str, Floats]:
 class _Judge:
     """The last wave's outlook, and the runs that are made (``done``) or only ``held`` so far."""
 
-    study: "Study"
+    study: Study
     outlook: Outlook
     done: Floats
     held: Floats
     rng: np.random.Generator
 
     @classmethod
-    def of(cls, study: "Study") -> "_Judge":
+    def of(cls, study: Study) -> _Judge:
         last, inputs = study.waves_until(None)[-1], study.definition.inputs
         if last.volume.value == 0:
             raise InputError("The region is empty, so more runs cannot change it.")
@@ -70,7 +67,7 @@ class _Judge:
         return self.outlook.terms(points, runs, [len(self.held) + size for size in sizes])
 
 
-def rank_designs(study: "Study", designs: Mapping[str, Source], n: int | None) -> pd.DataFrame:
+def rank_designs(study: Study, designs: Mapping[str, Source], n: int | None) -> pd.DataFrame:
     """Return Psi and its terms for each design, and for each method's n runs; the best first."""
     if not isinstance(designs, Mapping) or (not designs and n is None):
         raise InputError("Give designs as a dict of name: table, a number of runs n, or both.")
@@ -89,7 +86,7 @@ def rank_designs(study: "Study", designs: Mapping[str, Source], n: int | None) -
     return table.sort_values("psi", kind="stable")
 
 
-def design_map(study: "Study", design: Source, points: Source | None) -> pd.DataFrame:
+def design_map(study: Study, design: Source, points: Source | None) -> pd.DataFrame:
     """Return points, by default of the region, with the terms of Psi at each."""
     judge, inputs = _Judge.of(study), study.definition.inputs
     runs = judge.read(design)
@@ -143,7 +140,7 @@ def _divisions(budget: int, first: int) -> list[list[int]]:
     return equal + [pair for pair in pairs if min(pair) >= _SMALLEST_WAVE and pair not in equal]
 
 
-def plan_runs(study: "Study", budget: int) -> RunPlan:
+def plan_runs(study: Study, budget: int) -> RunPlan:
     """Return Psi against the size of the next wave, and how best to divide ``budget`` runs."""
     require_count("The budget", budget, 1, _MOST_BUDGET)
     judge, count = _Judge.of(study), candidates_for(budget)

@@ -24,7 +24,7 @@ class RunArrays(NamedTuple):
     wave: Floats
 
     @classmethod
-    def of(cls, waves: list[pd.DataFrame], definition: Definition) -> "RunArrays":
+    def of(cls, waves: list[pd.DataFrame], definition: Definition) -> RunArrays:
         """Join each wave's runs, in an order that does not depend on how they arrived."""
         inputs, table = definition.inputs, pd.concat(waves, ignore_index=True)
         if missing := [name for name in inputs.names if name not in table]:

@@ -7,7 +7,7 @@ from concurrent.futures import Executor
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -32,9 +32,9 @@ from hmwidgets.study.judgements import Judgements
 from hmwidgets.study.run_store import ERROR, SEED, without_repeats
 from hmwidgets.study.status import status
 from hmwidgets.study.wave import Wave
-
-if TYPE_CHECKING:
-    from hmwidgets.study.experiments import Experiments
+lazy import hmwidgets
+lazy from hmwidgets.study.experiment_sources import add_observations, study_experiments
+lazy from hmwidgets.study.experiments import Experiments
 
 SimulatorSource = Callable[..., Any] | str | None
 _PROPOSING, _SAMPLING = 1, 2
@@ -63,7 +63,7 @@ class Study:
         constraints: str | Sequence[str] = (),
         boundaries: Sequence[Boundary] = (),
         **judgements: Any,
-    ) -> "Study":
+    ) -> Study:
         """Make a study in a new folder.
 
         ``simulator`` is a function or "MODULE:FUNCTION"; ``command`` is a template for another
@@ -105,7 +105,7 @@ class Study:
         simulator: SimulatorSource = None,
         emulator: CustomEmulator | None = None,
         boundaries: Sequence[Boundary] = (),
-    ) -> "Study":
+    ) -> Study:
         """Open a study. If its study.toml was edited, its waves are worked out again."""
         supplied = {"emulator": emulator} if emulator else {}
         history = History(Folder(folder), supplied | {"boundaries": as_boundaries(boundaries)})
@@ -392,26 +392,19 @@ class Study:
             self._history.folder.remove_wave(self.waves_until(None)[-1].number)
             self._history.load()
 
-    def experiments(self, sd: Any = None, **options: Any) -> "Experiments":
+    def experiments(self, sd: Any = None, **options: Any) -> Experiments:
         """Return the outputs that have no target, to rank and choose from as experiments.
 
         ``sd`` is their error. See ``study_experiments`` for the options.
         """
-        from hmwidgets.study.experiment_sources import study_experiments
-
         return study_experiments(self, sd, **options)
 
     def add_observations(self, observations: Source, *, dataset: str | None = None) -> None:
         """Add the results of new experiments to the targets, and work every wave out again."""
-        from hmwidgets.study.experiment_sources import add_observations
-
         add_observations(self, observations, dataset)
 
     def report(
         self, wave: int | None = None, *, template: str | os.PathLike[str] | None = None
     ) -> list[Path]:
         """Write the report of one wave, or of all and of the whole study. Return the HTML files."""
-        import hmwidgets
-
-        paths: list[Path] = hmwidgets.write_reports(self, wave, template=template)
-        return paths
+        return hmwidgets.write_reports(self, wave, template=template)

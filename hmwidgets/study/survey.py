@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable
 from dataclasses import fields, replace
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -30,8 +30,6 @@ _ENOUGH_IN_REGION = 12_000
 _BORROWING_WORK = 5e9
 _ERROR_OF_EXACT_TARGET = 0.02
 
-Result = TypeVar("Result")
-
 
 class Survey:
     """A study's waves and runs, and a cloud for each wave that is looked at. It writes nothing.
@@ -55,14 +53,14 @@ class Survey:
         """Return whether ``study`` has the waves that this survey was made of."""
         return [wave.record for wave in study.waves] == [wave.record for wave in self.waves]
 
-    def remember(self, key: Hashable, compute: Callable[[], Result]) -> Result:
+    def remember[Result](self, key: Hashable, compute: Callable[[], Result]) -> Result:
         """Return ``compute()``, worked out once for each key."""
         if key not in self._remembered:
             self._remembered[key] = compute()
         result: Result = self._remembered[key]
         return result
 
-    def remember_briefly(self, key: Hashable, compute: Callable[[], Result]) -> Result:
+    def remember_briefly[Result](self, key: Hashable, compute: Callable[[], Result]) -> Result:
         """Do the same for keys that sliders make in any number, keeping only the latest few."""
         result: Result = self._recent.pop(key) if key in self._recent else compute()
         self._recent = dict([*self._recent.items(), (key, result)][-_RECENT:])

@@ -39,14 +39,14 @@ class View:
     @classmethod
     def of(
         cls, study: Study | Survey, wave: int | None = None, *, points: int | None = None
-    ) -> "View":
+    ) -> View:
         """Return the study's own region, after its last wave or the one given."""
         survey = study if isinstance(study, Survey) else Survey(study, points)
         number = len(survey.waves) if wave is None else wave
         require_count("The wave", number, 1, len(survey.waves))
         return cls(survey, number, survey.targets)
 
-    def under(self, targets: Targets | Source | None = None, **judgements: Any) -> "View":
+    def under(self, targets: Targets | Source | None = None, **judgements: Any) -> View:
         """Return the region with other targets or judgements, as ``Study.update`` takes them."""
         if targets is not None and not isinstance(targets, Targets):
             targets = Targets.read(targets)
@@ -61,7 +61,7 @@ class View:
         return view
 
     @cached_property
-    def original(self) -> "View":
+    def original(self) -> View:
         """The same wave under the study's own judgements."""
         return self.survey.remember(
             ("view", self.number), lambda: self.of(self.survey, self.number)

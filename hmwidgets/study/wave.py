@@ -73,7 +73,7 @@ class WaveArrays:
     @classmethod
     def unpacked(
         cls, layout: Any, arrays: dict[str, Floats], memory: float, supplied: dict[str, Any]
-    ) -> "WaveArrays":
+    ) -> WaveArrays:
         """Undo ``packed``."""
         return cls(
             unpack(layout, arrays, supplied),

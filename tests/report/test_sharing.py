@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import subprocess
 import sys
 import tomllib
@@ -23,20 +24,17 @@ def by_name(requirements):
     return {(need := Requirement(text)).name: need.specifier for text in requirements}
 
 
-@pytest.mark.parametrize("name", ["environment.yml", "binder/environment.yml"])
-def test_conda_files_are_in_step_with_the_project(name):
-    path = ROOT / name
-    python, *packages, pip = yaml.safe_load(path.read_text())["dependencies"]
-    conda, needs = by_name(packages), by_name(PROJECT["dependencies"])
-    assert conda.keys() >= CORE | {"pip"}
-    assert ("jupyter-server-proxy" in conda) == name.startswith("binder")
-    for package in conda.keys() - {"pip", "jupyter-server-proxy"}:
-        assert conda[package] == needs[package], package
+def python_of(post_build):
+    return re.search(r"python=(\S+)", post_build.read_text())[1]
+
+
+def test_conda_and_binder_are_in_step_with_the_project():
     allowed = Requirement("python" + PROJECT["requires-python"])
-    assert python == str(allowed) or python.removeprefix("python=") in allowed.specifier
-    (project,) = pip["pip"]
-    assert (path.parent / project.removeprefix("-e ")).resolve() == ROOT.resolve()
-    assert not path.is_symlink()
+    conda = yaml.safe_load((ROOT / "environment.yml").read_text())["dependencies"]
+    assert conda == [str(allowed), "pip", {"pip": ["-e ."]}]
+    assert by_name(PROJECT["dependencies"]).keys() >= CORE
+    assert python_of(ROOT / "binder/postBuild") in allowed.specifier
+    assert "--editable ." in (ROOT / "binder/postBuild").read_text()
 
 
 def test_lab_writes_its_notebook_once(sir_copy):
@@ -61,12 +59,14 @@ def test_an_export_holds_the_study_and_a_package_that_reads_it(sir_copy):
     assert folder == sir_copy.path.with_name("study-binder")
     assert sorted(os.listdir(folder / "study")) == ["explore.ipynb", "runs", "study.toml", "waves"]
     assert not (folder / "study/runs/notes.txt").exists()
-    assert os.access(folder / "binder/postBuild", os.X_OK)
+    assert all(os.access(folder / "binder" / name, os.X_OK) for name in ("postBuild", "start"))
+    for name in ("binder/environment.yml", "binder/start"):
+        assert (folder / name).read_text() == (ROOT / name).read_text()
+    assert python_of(folder / "binder/postBuild") == python_of(ROOT / "binder/postBuild")
 
-    (line,) = yaml.safe_load((folder / "binder/environment.yml").read_text())["dependencies"][-1][
-        "pip"
-    ]
-    package = folder / "binder" / line
+    package = (
+        folder / re.search(r"pip install .* (\S+)", (folder / "binder/postBuild").read_text())[1]
+    )
     project = tomllib.loads((package / "pyproject.toml").read_text())["project"]
     assert project["scripts"] == PROJECT["scripts"]
     assert by_name(project["dependencies"]).keys() >= CORE

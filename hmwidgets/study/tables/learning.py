@@ -22,7 +22,7 @@ from hmwidgets.study.view import View, adjusted
 from hmwidgets.study.wave import Wave, positions
 
 FEWEST_EFFECTIVE = 100
-SWEEPS = {
+SWEEPS: dict[str, Floats] = {
     "cutoff": np.linspace(1, 5, 17),
     "discrepancy": np.linspace(0, 3, 13),
     "error": 2.0 ** np.linspace(-2, 2, 17),

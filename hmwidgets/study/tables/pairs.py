@@ -12,7 +12,6 @@ from hmwidgets.errors import require_choice, require_count
 from hmwidgets.match.projection import Frame, marginals
 from hmwidgets.match.rules import implausibility
 from hmwidgets.problem.goals import Goals
-from hmwidgets.study.survey import Result
 from hmwidgets.study.tables.axes import Axis, input_axes
 from hmwidgets.study.tables.choosing import chosen, inputs_by_constraint, landmark_waves
 from hmwidgets.study.tables.split import meeting, read_condition
@@ -119,7 +118,7 @@ class _Window:
     frame: Frame
     condition: str = ""
 
-    def remember(self, what: str, compute: Callable[[], Result]) -> Result:
+    def remember[Result](self, what: str, compute: Callable[[], Result]) -> Result:
         """Return something that depends on the wave and the frame, but on no judgement."""
         frame = self.frame
         key = (what, self.view.number, frame.bins, *frame.columns, *frame.lower, *frame.upper)
