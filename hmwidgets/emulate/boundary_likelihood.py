@@ -99,7 +99,6 @@ class BoundaryLikelihood:
         sd = np.append(np.full(d, _LOG_RATE_SD), _LOG_NUGGET_SD)[open_]
         lower = np.append(np.full(d, -9.0), np.log(1e-13 * len(self.x)))
         lower[start.geometry.axes] = np.log(_LEAST_RATE_ACROSS)
-        bounds = optimize.Bounds(lower[open_], np.append(np.full(d, 4.5), 1.0)[open_])
         best = Estimate(start, np.inf, 0, len(self.x) - len(start.terms))
 
         def objective(parameters: Floats) -> tuple[float, Floats]:
@@ -120,6 +119,7 @@ class BoundaryLikelihood:
 
         first = np.log(np.append(start.rates, max(start.nugget, 1e-7))[open_])
         if open_.any():
+            bounds = optimize.Bounds(lower[open_], np.append(np.full(d, 4.5), 1.0)[open_])
             options = {"maxfun": 60 + 2 * d, "ftol": 1e-5, "gtol": 0.05}
             optimize.minimize(objective, first, jac=True, bounds=bounds, options=options)
         else:

@@ -90,6 +90,7 @@ class Process:
 
     def _adjust(self) -> _Adjustment:
         z, g = self._features(self.x)
+        z = z.round(12)  # the last digits depend on units, and a tiny nugget would magnify them
         correlation = self._correlation(z, z)
         np.fill_diagonal(correlation, 1 + self.nugget + (0 if self.noise is None else self.noise))
         whitener = triangular.inverse_factor(correlation)

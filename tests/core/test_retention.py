@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import qmc
 
 import hmwidgets as hm
 from hmwidgets.models import sir
@@ -22,7 +23,9 @@ def test_sir_keeps_the_matches_and_little_else(sir_study):
         y = sir.simulate(points)
         return y.nS.between(580, 651) & y.nI.between(143.65, 194.35) & y.nR.between(199, 221)
 
-    box = uniform(sir.INPUTS) * [0.7, 0.5, 0.05] + [0.1, 0, 0]
+    # Independent points would leave the true volume itself uncertain by 4%.
+    box = pd.DataFrame(qmc.Sobol(3, rng=0).random_base2(18), columns=list(sir.INPUTS))
+    box = box * [0.7, 0.5, 0.05] + [0.1, 0, 0]
     truth = matching(box)
     assert sir_study.screen(box[truth]).plausible.mean() >= 0.99
     assert matching(sir_study.sample(2000)).mean() >= 0.95
