@@ -16,12 +16,16 @@ from hmwidgets.progress import progress
 
 _BATCH = 256
 _STEPS_PER_BASIS = 50
+_STEPS_PER_LOOK = 5  # at the gradient, for its covariance
 _WEIGHT_DECAY = 0.03
 _HUBER_WIDTH = 0.1
 
 
 class _Layer(NamedTuple):
-    """A layer's weights and the optimiser's memory of their gradients."""
+    """A layer's weights and the optimiser's memory of their gradients.
+
+    ``momentum`` and ``squares`` are held in the basis.
+    """
 
     weights: Any
     momentum: Any
@@ -55,29 +59,46 @@ def _loss(layers: Sequence[Any], x: Any, y: Any) -> Any:
 
 
 def _update(layer: _Layer, gradient: Any, count: Any, rate: Any) -> _Layer:
-    def rotated(matrix: Any) -> Any:
-        return layer.row_basis.mT @ matrix @ layer.column_basis
-
-    momentum = 0.95 * layer.momentum + 0.05 * gradient
-    squares = 0.99 * layer.squares + 0.01 * rotated(gradient) ** 2
-    scaled = rotated(momentum) / (jnp.sqrt(squares / (1 - 0.99**count)) + 1e-12)
+    rotated = layer.row_basis.mT @ gradient @ layer.column_basis
+    momentum = 0.95 * layer.momentum + 0.05 * rotated
+    squares = 0.99 * layer.squares + 0.01 * rotated**2
+    scaled = momentum / (jnp.sqrt(squares / (1 - 0.99**count)) + 1e-12)
     step = layer.row_basis @ scaled.clip(-3, 3) @ layer.column_basis.mT
+    weights = layer.weights - rate * (step + _WEIGHT_DECAY * layer.weights)
+    return layer._replace(weights=weights, momentum=momentum, squares=squares)
+
+
+def _observe(layer: _Layer, gradient: Any) -> _Layer:
+    kept = 0.98**_STEPS_PER_LOOK
     return layer._replace(
-        weights=layer.weights - rate * (step + _WEIGHT_DECAY * layer.weights),
-        momentum=momentum,
-        squares=squares,
-        row_covariance=0.98 * layer.row_covariance + gradient @ gradient.mT,
-        column_covariance=0.98 * layer.column_covariance + gradient.mT @ gradient,
+        row_covariance=kept * layer.row_covariance + gradient @ gradient.mT,
+        column_covariance=kept * layer.column_covariance + gradient.mT @ gradient,
     )
 
 
 @jax.jit
-def _train_in_one_basis(state: list[_Layer], x: Any, y: Any, counts: Any, rates: Any) -> Any:
-    def step(state: list[_Layer], batch: Any) -> tuple[list[_Layer], None]:
+def _train_in_one_basis(state: list[_Layer], *batches: Any) -> Any:
+    def step(carried: Any, batch: Any) -> tuple[Any, None]:
+        state, _ = carried
         gradients = jax.grad(_loss)([layer.weights for layer in state], *batch[:2])
-        return [_update(*pair, *batch[2:]) for pair in zip(state, gradients, strict=True)], None
+        state = [_update(*pair, *batch[2:]) for pair in zip(state, gradients, strict=True)]
+        return (state, gradients), None
 
-    return jax.lax.scan(step, state, (x, y, counts, rates))[0]
+    def look(state: list[_Layer], batches: Any) -> tuple[list[_Layer], None]:
+        state, gradients = jax.lax.scan(step, (state, [layer.weights for layer in state]), batches)[
+            0
+        ]
+        return list(map(_observe, state, gradients)), None
+
+    grouped = [part.reshape(-1, _STEPS_PER_LOOK, *part.shape[1:]) for part in batches]
+    return jax.lax.scan(look, state, grouped)[0]
+
+
+def _in_new_basis(layer: _Layer) -> _Layer:
+    old = _Layer(*map(np.asarray, layer))
+    rows, columns = np.linalg.eigh(old.row_covariance)[1], np.linalg.eigh(old.column_covariance)[1]
+    momentum = rows.mT @ old.row_basis @ old.momentum @ old.column_basis.mT @ columns
+    return layer._replace(momentum=momentum, row_basis=rows, column_basis=columns)
 
 
 def _fresh(weights: Floats) -> _Layer:
@@ -106,12 +127,7 @@ def train(
         for start in range(0, steps - _STEPS_PER_BASIS + 1, _STEPS_PER_BASIS):
             now = slice(start, start + _STEPS_PER_BASIS)
             rows = rng.choice(len(x), (_STEPS_PER_BASIS, _BATCH), p=chances)
-            state = [
-                layer._replace(
-                    row_basis=np.linalg.eigh(layer.row_covariance)[1],
-                    column_basis=np.linalg.eigh(layer.column_covariance)[1],
-                )
-                for layer in _train_in_one_basis(state, x[rows], y[rows], counts[now], rates[now])
-            ]
+            state = _train_in_one_basis(state, x[rows], y[rows], counts[now], rates[now])
+            state = [_in_new_basis(layer) for layer in state]
             bar.update(_STEPS_PER_BASIS)
     return [np.array(layer.weights) for layer in state]

@@ -29,6 +29,7 @@ _MOST_MOVES = 2500
 _GLIDE_CHANCE = 0.2
 _SLOW = 30  # moves still needed, beyond which gliding is worth its cost
 _MUCH_WORK, _MOST_WORK = 3e10, 4e11  # multiplications
+_COSTLY, _OVERTAKING, _FEW_ESCAPES = 20, 2, 0.01
 
 
 def _cost(cuts: list[Cut]) -> float:
@@ -107,10 +108,35 @@ def _memory(start: Floats, now: Floats) -> float:
 
 @single_threaded_blas()
 def mix(
-    x: Floats, cuts: Sequence[Cut], rng: np.random.Generator, goal: float = MIXED
+    x: Floats,
+    cuts: Sequence[Cut],
+    rng: np.random.Generator,
+    goal: float = MIXED,
+    guide: Floats | None = None,
 ) -> tuple[Floats, float]:
-    """Return the points after moving them inside the cuts, and their correlation with ``x``."""
-    start = ndtri(x.clip(1e-300, 1 - 1e-16))
+    """Return the points after moving them inside the cuts, and their correlation with ``x``.
+
+    ``guide`` holds other points of the region, which stay put and help to shape the moves.
+    """
+    guide = _probits(x[:0] if guide is None else guide)
+    # A costly old cut that the newer ones have overtaken need only be checked at the end.
+    costly = [cut for cut in cuts[:-1] if cut.cost > _COSTLY * (cuts[-1].cost + 2e4)]
+    if costly and len(cuts) > len(costly) + _OVERTAKING:
+        moved, memory = _mix(x, [cut for cut in cuts if cut not in costly], rng, goal, guide)
+        escaped = ~contains(costly, moved)
+        if escaped.mean() < _FEW_ESCAPES:
+            return np.where(escaped[:, None], x, moved), memory
+    return _mix(x, cuts, rng, goal, guide)
+
+
+def _probits(x: Floats) -> Floats:
+    return ndtri(x.clip(1e-300, 1 - 1e-16))
+
+
+def _mix(
+    x: Floats, cuts: Sequence[Cut], rng: np.random.Generator, goal: float, guide: Floats
+) -> tuple[Floats, float]:
+    start = _probits(x)
     halves = [
         _Half(z.copy(), r) for z, r in zip(np.array_split(start, 2), rng.spawn(2), strict=True)
     ]
@@ -119,7 +145,10 @@ def mix(
     each, last = newest, [cut for cut in order if cut is not newest[0]]
     moves, made, gliding = 2, 0, False
     while True:
-        others = [np.unique(half.z[:_FITTED_POINTS], axis=0) for half in reversed(halves)]
+        others = [
+            np.unique(np.concatenate([half.z, guide])[:_FITTED_POINTS], axis=0)
+            for half in reversed(halves)
+        ]
         undone = sum(
             thread_map(
                 lambda pair: pair[0].move(pair[1], gliding, each, last, moves),  # noqa: B023

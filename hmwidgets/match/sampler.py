@@ -20,6 +20,7 @@ ISLANDS = 16
 _T_QUANTILE = 2.131  # 97.5% of Student's t, with ISLANDS - 1 degrees of freedom
 SURVIVING_SHARE = 0.2
 """No single tightening keeps less than this share of the points."""
+_FEW_COPIES = 0.35  # below this share, the other points stay where they are
 _MOST_STAGES = 400
 _SHELL_NUMBERS = 110_000
 
@@ -108,7 +109,16 @@ def tighten(
     # Where most points survive, few are copies, and they need less moving to differ.
     distinct = keep.sum() / max(size, len(keep))
     goal = max(MIXED, 0.5 * distinct)
-    points, memory = mix(population.points[np.concatenate(rows)], cuts, rng, goal)
+    parents = np.concatenate(rows)
+    points, repeated = population.points[parents], np.ones(len(parents), bool)
+    repeated[np.unique(parents, return_index=True)[1]] = False
+    fewest = 10 * points.shape[1] + 100  # to measure their mixing
+    if repeated.mean() < _FEW_COPIES and len(points) > 4 * fewest:
+        moving = repeated | (rng.random(len(points)) < (fewest - repeated.sum()) / len(points))
+        guide = points[~np.isin(parents, parents[moving])]
+        points[moving], memory = mix(points[moving], cuts, rng, goal, guide)
+    else:
+        points, memory = mix(points, cuts, rng, goal)
     copies = min(1.0, (1 - distinct) / (1 - SURVIVING_SHARE))
     return replace(population, points=points, memory=float(memory * copies))
 
@@ -201,7 +211,8 @@ def draw(
             size = int(np.clip(1.05 * (count - len(found)), max(500, 20 * known.shape[1]), 50_000))
             start = np.resize(rng.permutation(len(population.points)), size)
             goal = 0.5 if size <= len(known) and not reuse else MIXED
-            moved = mix(population.points[start], cuts, rng, goal)[0]
+            guide = np.delete(population.points, start, axis=0)
+            moved = mix(population.points[start], cuts, rng, goal, guide)[0]
             moved = moved[(moved != population.points[start]).any(axis=1)]
             found = np.unique(np.concatenate([found, moved]), axis=0)
             bar.update(len(moved))
