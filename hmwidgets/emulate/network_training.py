@@ -37,7 +37,8 @@ class _Layer(NamedTuple):
 
 
 def _affine(h: Any, weights: Any) -> Any:
-    return h @ weights[:-1] + weights[-1]
+    """Apply a layer to a column per run: XLA takes half as long again over a row per run."""
+    return weights.T @ jnp.pad(h, ((0, 1), (0, 0)), constant_values=1)
 
 
 def _activate(a: Any) -> Any:
@@ -47,11 +48,11 @@ def _activate(a: Any) -> Any:
 def _loss(layers: Sequence[Any], x: Any, y: Any) -> Any:
     """Return a Huber loss for the means plus a Laplace likelihood for the error scales."""
     entry, blocks, exit_, probe, spread = layers
-    h = _affine(x, entry)
+    h = _affine(x.T, entry)
     for first, second in zip(blocks[::2], blocks[1::2], strict=True):
         h += _affine(_activate(_affine(h, first)), second)
-    known = ~jnp.isnan(y)
-    error = _affine(h, exit_) - jnp.nan_to_num(y)
+    known = ~jnp.isnan(y.T)
+    error = _affine(h, exit_) - jnp.nan_to_num(y.T)
     size = jnp.sqrt(error**2 + _HUBER_WIDTH**2 / 4)
     log_scale = _affine(_activate(_affine(jax.lax.stop_gradient(h), probe)), spread)
     miss = jax.lax.stop_gradient(jnp.abs(error)) + 1e-4
