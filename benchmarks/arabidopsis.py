@@ -57,9 +57,10 @@ with tempfile.TemporaryDirectory() as scratch:
             break
         found = goals.met(arabidopsis.simulate(study.sample(2000)).to_numpy()).all(axis=1).mean()
         balance = wave.volume.value * found / (retention * TRUE_VOLUME or 1)
+        loss = wave.record.expected_loss
         print(
             f"{number:4} {number * args.runs:6} {wave.volume.value:9.2e} {retention:9.2%} "
-            f"{1 - (wave.record.expected_loss or 0):8.2%} {found:7.1%} {balance:23.2f} "
+            f"{'' if loss is None else f'{1 - loss:.2%}':>8} {found:7.1%} {balance:23.2f} "
             f"{wave.record.memory:7.2f} {seconds:8.0f}",
             flush=True,
         )

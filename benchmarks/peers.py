@@ -127,6 +127,6 @@ if __name__ == "__main__":
         for file in files:
             try:
                 figures = measure(fit, **np.load(file))
-            except RuntimeError, np.linalg.LinAlgError:
+            except (RuntimeError, np.linalg.LinAlgError):
                 figures = {}  # a failed fit counts for nothing, good or bad
             print(json.dumps(figures), file=stream, flush=True)
