@@ -153,7 +153,7 @@ def colour_bar(mapper: Any, title: str) -> ColorBar:
 
 def keep_on_top(plot: figure) -> None:
     """Move the marks to Bokeh's upper canvas, so that new data do not repaint the axes and keys."""
-    for renderer in plot.renderers:
+    for renderer in (*plot.renderers, *plot.legend):  # a legend repaints with its marks
         renderer.level = "overlay"
 
 
