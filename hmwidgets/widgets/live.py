@@ -52,8 +52,9 @@ def set_text(pane: pn.pane.HTML, html: str) -> None:
 
 def load_scripts() -> None:
     """Put Panel's scripts in the notebook itself, so that it needs no network."""
-    # The browser_info model would fetch its style sheets from the web.
-    pn.extension(inline=True, browser_info=False)
+    # The browser_info model would fetch its style sheets from the web. And unless told "cdn",
+    # Panel looks for its server extension outside any URL prefix, and shows an error in red.
+    pn.extension(inline=True, browser_info=False, notebook_resources="cdn")
 
 
 def _inline_styles(layout: Any, root: Any) -> None:

@@ -41,11 +41,12 @@ def loosen(page):
 
 
 def test_hmw_lab_lands_on_a_notebook_with_live_sliders(page, sir_copy, tmp_path):
-    with hmw_lab(sir_copy.path, tmp_path) as (url, token):
+    with hmw_lab(sir_copy.path, tmp_path, "--ServerApp.base_url=/user/x/") as (url, token):
         page.goto(f"{url}?token={token}")
         page.wait_for_function(IDLE)
         page.evaluate("() => jupyterapp.commands.execute('notebook:run-all-cells')")
         loosen(page)
+        expect(page.get_by_text("Panel could not load")).to_have_count(0)
         page.close()  # before its server goes
 
 
