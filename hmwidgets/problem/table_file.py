@@ -78,7 +78,7 @@ def _sheet_rows(path: Path, expected: Sequence[str]) -> list[tuple[int, list[str
     """Return the rows of the one sheet that holds most of the expected names."""
     wanted, found = {name.lower() for name in expected}, {}
     for name, sheet in pd.read_excel(path, None, header=None, dtype=str, na_filter=False).items():
-        rows = sheet.to_numpy().tolist()
+        rows = sheet.fillna("#VALUE!").to_numpy().tolist()  # only a failed formula is NaN here
         if any(map(any, rows)):
             start = _header_index([",".join(filter(None, r)) for r in rows[:50]], expected)
             count = len(wanted & {cell.strip().lower() for cell in rows[start]})

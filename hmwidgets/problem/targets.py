@@ -93,6 +93,13 @@ def _observation(row: _Row) -> tuple[float, float, float]:
 
 def _numbers(table: Table) -> Floats:
     """Read the numeric columns. An error such as "5%" is a share of the row's value or bound."""
+    for name in _NUMBERS:
+        # Read as empty, it would silently take away an error or a bound.
+        for row in np.flatnonzero([text.startswith("#") for text in table.text(name)]):
+            raise InputError(
+                f"{table.at(row)}, column {name!r}, holds a spreadsheet formula that failed. "
+                "Correct it, or leave the cell empty."
+            )
     cells, relative = table.cells.copy(), {}
     for name in {"sd", "discrepancy_sd"} & set(cells.columns):
         relative[name] = np.array([text.endswith("%") for text in table.text(name)])

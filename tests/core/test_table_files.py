@@ -96,3 +96,12 @@ def test_any_names_and_numbers_come_back_exactly(tmp_path, seed):
         found = read_runs(tmp_path / "runs.csv", inputs, [y], [y])
         assert_frame_equal(found, table, check_exact=True)
     assert not any(cell[0] in "=+-@" for cell in next(csv.reader(io.StringIO(to_csv(table)))))
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".xlsx"])
+def test_a_failed_formula_is_no_empty_discrepancy(tmp_path, suffix):
+    table = pd.DataFrame({"name": ["y"], "value": 1, "sd": 1, "discrepancy_sd": "#DIV/0!"})
+    path = tmp_path / f"targets{suffix}"
+    (table.to_csv if suffix == ".csv" else table.to_excel)(path, index=False)
+    with pytest.raises(hm.InputError, match=r"2, column 'discrepancy_sd'.* formula"):
+        Targets.read(path)
