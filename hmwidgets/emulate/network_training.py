@@ -86,10 +86,9 @@ def _train_in_one_basis(state: list[_Layer], *batches: Any) -> Any:
         return (state, gradients), None
 
     def look(state: list[_Layer], batches: Any) -> tuple[list[_Layer], None]:
-        state, gradients = jax.lax.scan(step, (state, [layer.weights for layer in state]), batches)[
-            0
-        ]
-        return list(map(_observe, state, gradients)), None
+        placeholders = [layer.weights for layer in state]
+        (state, gradients), _ = jax.lax.scan(step, (state, placeholders), batches)
+        return list(map(_observe, state, gradients, strict=True)), None
 
     grouped = [part.reshape(-1, _STEPS_PER_LOOK, *part.shape[1:]) for part in batches]
     return jax.lax.scan(look, state, grouped)[0]
