@@ -95,7 +95,7 @@ def _numbers(table: Table) -> Floats:
     """Read the numeric columns. An error such as "5%" is a share of the row's value or bound."""
     for name in _NUMBERS:
         # Read as empty, it would silently take away an error or a bound.
-        for row in np.flatnonzero([text.startswith("#") for text in table.text(name)]):
+        for row in (k for k, text in enumerate(table.text(name)) if text.startswith("#")):
             raise InputError(
                 f"{table.at(row)}, column {name!r}, holds a spreadsheet formula that failed. "
                 "Correct it, or leave the cell empty."
