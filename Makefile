@@ -20,7 +20,7 @@ lab: .venv/installed
 
 test: .venv/installed-dev
 	$(BIN)/python tests/get_chromium.py
-	$(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal
+	$(BIN)/python -m pytest --numprocesses=3 --dist=worksteal
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
