@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint lab
+.PHONY: demo test test-all lint lab
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -18,9 +18,10 @@ demo: .venv/installed
 lab: .venv/installed
 	$(BIN)/hmw lab notebooks
 
-test: .venv/installed-dev
+test: CHOSEN := -m "not slow"
+test test-all: .venv/installed-dev
 	$(BIN)/python tests/get_chromium.py
-	$(BIN)/python -m pytest --numprocesses=3 --dist=worksteal
+	$(BIN)/python -m pytest --numprocesses=3 --dist=worksteal $(CHOSEN)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

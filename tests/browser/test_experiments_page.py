@@ -49,6 +49,7 @@ def test_served_tab(page, serve, tmp_path):
     expect(page.locator(".hmw-advice .headline")).to_have_text(f"Choose {', '.join(chosen)}.")
 
 
+@pytest.mark.slow
 def test_in_jupyter_lab(page, lab, table):
     lab.open(page, f"import hmwidgets as hm\nhm.explore_experiments({str(table)!r}, 0.2)")
     lab.run(page, 0)
@@ -58,6 +59,7 @@ def test_in_jupyter_lab(page, lab, table):
     shows(page, hm.rank_experiments(table, 0.2, criterion=Power(SpaceCutOut())))
 
 
+@pytest.mark.slow
 def test_report(page, table):
     arguments = ["experiments", str(table), "--sd", "0.2", "-n", "2", "--report"]
     result = CliRunner().invoke(main, arguments)

@@ -164,6 +164,11 @@ def screen(request, page, study, tmp_path):
     return Screen(page, copy, request.param == "lab")
 
 
+slow_in_lab = pytest.mark.parametrize(
+    "screen", ["served", pytest.param("lab", marks=pytest.mark.slow)], indirect=True
+)
+
+
 def test_each_judgement_redraws_both_plots(screen):
     own = screen.check()
     assert_allclose(own, screen.state.survey.study.volume().value)
@@ -214,6 +219,7 @@ def test_each_judgement_redraws_both_plots(screen):
     assert screen.check() == own
 
 
+@slow_in_lab
 def test_points_can_be_selected(screen):
     page, view = screen.page, screen.state.view
     screen.choose("inputs", [X, A])
@@ -246,6 +252,7 @@ def _assert_in(part, whole):
     assert part in whole
 
 
+@slow_in_lab
 def test_every_plot_and_its_options(screen):
     page = screen.page
     screen.type(f"{X} > 1")
@@ -298,6 +305,7 @@ def _ends(screen):
     return np.round(np.array(screen.source("axes")["values"])[:, [0, -1]], 6).tolist()
 
 
+@slow_in_lab
 def test_download_and_apply(screen):
     study = screen.state.survey.study
     saved = (study.path / "study.toml").read_bytes()
@@ -320,6 +328,7 @@ def test_download_and_apply(screen):
     screen.check()
 
 
+@pytest.mark.slow
 def test_pieces_work_alone_and_follow_code(page, lab, study):
     lab.open(
         page,

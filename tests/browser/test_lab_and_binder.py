@@ -7,6 +7,7 @@ import sys
 from contextlib import contextmanager
 from pathlib import Path
 
+import pytest
 from playwright.sync_api import expect
 
 import hmwidgets as hm
@@ -40,6 +41,7 @@ def loosen(page):
     expect(headline).to_contain_text("the study's region")
 
 
+@pytest.mark.slow
 def test_hmw_lab_lands_on_a_notebook_with_live_sliders(page, sir_copy, tmp_path):
     with hmw_lab(sir_copy.path, tmp_path, "--ServerApp.base_url=/user/x/") as (url, token):
         page.goto(f"{url}?token={token}")

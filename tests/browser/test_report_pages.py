@@ -54,6 +54,7 @@ def test_every_plot_is_drawn_and_names_stay_text(page, reports, name, plots):
     assert page.locator("main img, td b").count() == 0
 
 
+@pytest.mark.slow
 def test_a_plot_can_be_zoomed(page, reports):
     visit(page, reports["wave-01"])
     span = "() => (({start, end}) => end - start)(Bokeh.documents[0].roots()[0].y_range)"
@@ -67,6 +68,7 @@ def test_a_plot_can_be_zoomed(page, reports):
     page.wait_for_function(f"() => ({span})() < {before / 2}")
 
 
+@pytest.mark.slow
 def test_the_printed_page_fits_the_paper(page, reports):
     visit(page, reports["study"])
     page.set_viewport_size({"width": 688, "height": 1000})  # A4 less its margins
