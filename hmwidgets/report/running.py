@@ -19,7 +19,6 @@ from hmwidgets.report.kernel import Kernels
 from hmwidgets.report.template import KERNEL, Template
 from hmwidgets.study.folder import write_whole
 from hmwidgets.threads import thread_count
-lazy from hmwidgets.report.page import to_html  # slow to import, so the kernels start first
 
 _MOST_KERNELS = 8
 _ADDED_BY_PAPERMILL = {"injected-parameters", "papermill-error-cell-tag"}
@@ -98,6 +97,9 @@ def run_reports(reports: Sequence[Report]) -> list[Path]:
     try:
         latest_first = reversed(range(len(reports)))  # the slowest should not start last
         running = {pool.submit(_execute, reports[k], kernels): k for k in latest_first}
+        # Slow, so imported while the kernels run. A lazy import would wait until one has ended.
+        from hmwidgets.report.page import to_html
+
         with progress("Writing reports", len(reports), "report") as bar:
             for future in as_completed(running):
                 report = reports[number := running.pop(future)]
