@@ -4,6 +4,8 @@ from scipy import special, stats
 
 import hmwidgets as hm
 from hmwidgets.match.gliding import Glider
+from hmwidgets.match.region import Cut
+from hmwidgets.match.sampler import ISLANDS, Population, tighten
 
 
 def ball(d, radius):
@@ -67,3 +69,31 @@ def test_gliding_keeps_the_normal_law_and_the_held_output():
 def test_bad_input(f, lower, message):
     with pytest.raises(hm.InputError, match=message):
         hm.sample_region(f, lower, [1, 1])
+
+
+@pytest.mark.parametrize("old_radius", [0.2, 0.0994, 0.08], ids=["idle", "grazing", "binding"])
+def test_mild_cuts_behind_a_costly_one_leave_a_uniform_ball(old_radius):
+    def radius(x):
+        return np.linalg.norm(x - 0.5, axis=1)
+
+    rng, d, size = np.random.default_rng(0), 4, 8000
+    cuts = [Cut(radius, old_radius, cost=1e6), Cut(radius, 0.3), Cut(radius, 0.25)]
+    edge, directions = min(old_radius, 0.1), rng.normal(size=(size, d))
+    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+    points = 0.5 + edge * directions * rng.random((size, 1)) ** (1 / d)
+    population = Population(points, np.log(np.pi**2 / 2 * edge**d), np.zeros(ISLANDS))
+
+    def left(x):
+        return x[:, 0] - 0.5
+
+    for limit in (0.6 * edge, 0.3 * edge, 0.1 * edge, 0.0):
+        newest = Cut(lambda x, limit=limit: np.maximum(left(x) - limit, radius(x) - 0.1), 0.0)
+        population = tighten(
+            population, newest.keeps(population.points), [*cuts, newest], size, rng
+        )
+    scaled = radius(population.points) / edge
+    assert scaled.max() <= 1
+    assert left(population.points).max() <= 0
+    assert np.histogram(scaled**d, 4, (0, 1))[0] / size == pytest.approx(0.25, abs=0.025)
+    assert population.volume.value == pytest.approx(np.pi**2 / 4 * edge**d, rel=0.05)
+    assert len(np.unique(population.points, axis=0)) > 0.99 * size
