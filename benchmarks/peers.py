@@ -100,7 +100,8 @@ def measure(fit, x, y, new, truth, noisy):
     if hasattr(predict, "judge"):
         missed, log_density = predict.judge(new, truth)
     else:
-        z = (truth - mean) / np.maximum(sd, 1e-12 * truth.std(axis=0))
+        sd = np.maximum(sd, 1e-12 * truth.std(axis=0))
+        z = (truth - mean) / sd
         missed, log_density = np.abs(z) > 2.576, -(z**2) / 2 - np.log(sd * (2 * np.pi) ** 0.5)
     points = np.random.default_rng(0).random((POINTS // (1 if len(x) <= 100 else 5), x.shape[1]))
     start = time.process_time()
