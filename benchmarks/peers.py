@@ -92,10 +92,18 @@ def hmwidgets(x, y, noisy):
     return predict
 
 
+def timed(job):
+    """Return a job's result and its least CPU time, over up to five tries in about two seconds."""
+    times = []
+    while len(times) < 5 and sum(times) < 2:
+        start = time.process_time()
+        result = job()
+        times.append(time.process_time() - start)
+    return result, min(times)
+
+
 def measure(fit, x, y, new, truth, noisy):
-    start = time.process_time()
-    predict = fit(x, y, noisy)
-    fitting = time.process_time() - start
+    predict, fitting = timed(lambda: fit(x, y, noisy))
     mean, sd = predict(new)
     if hasattr(predict, "judge"):
         missed, log_density = predict.judge(new, truth)
@@ -104,15 +112,14 @@ def measure(fit, x, y, new, truth, noisy):
         z = (truth - mean) / sd
         missed, log_density = np.abs(z) > 2.576, -(z**2) / 2 - np.log(sd * (2 * np.pi) ** 0.5)
     points = np.random.default_rng(0).random((POINTS // (1 if len(x) <= 100 else 5), x.shape[1]))
-    start = time.process_time()
-    for block in np.split(points, -(-len(points) // getattr(predict, "block", BLOCK))):
-        predict(block)
+    blocks = np.split(points, -(-len(points) // getattr(predict, "block", BLOCK)))
+    predicting = timed(lambda: [predict(block) for block in blocks])[1]
     return {
         "rmse": float((np.sqrt(((mean - truth) ** 2).mean(axis=0)) / truth.std(axis=0)).mean()),
         "missed": float(missed.mean()),
         "log density": float(np.mean(np.asarray(log_density) + np.log(truth.std(axis=0)))),
         "fit s": fitting,
-        "predict s": (time.process_time() - start) * POINTS / len(points),
+        "predict s": predicting * POINTS / len(points),
     }
 
 

@@ -9,7 +9,7 @@ from hmwidgets.arrays import Floats, Ints
 from hmwidgets.design.correlations import Correlations
 from hmwidgets.design.outlook import variance_design
 from hmwidgets.emulate.boundary_geometry import Geometry
-from hmwidgets.emulate.kernels import Gaussian
+from hmwidgets.emulate.kernels import GAUSSIAN
 
 _STEPS = 257
 
@@ -39,7 +39,7 @@ class Prior:
 
     def covariance(self, a: Floats, b: Floats) -> Floats:
         free = np.isnan(self.places).all(axis=0)
-        rest = Gaussian().correlation(a[:, free] / self.length, b[:, free] / self.length)
+        rest = GAUSSIAN.correlation(a[:, free] / self.length, b[:, free] / self.length)
         return rest * self._factor(a[:, None], b)
 
     def choose(self, method: str, candidates: Floats, points: Floats, n: int, fixed: int) -> Ints:

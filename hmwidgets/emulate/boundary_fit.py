@@ -37,7 +37,8 @@ _MOST_RUNS = 800
 _SUSPECT, _HARMFUL = -2.0, -4.5
 # Prices, in log likelihood, of a form's pre-fitted parameters and of the smoothest kernel.
 _PER_BEND, _SMOOTHEST_KERNEL = 1.5, 2.0
-_OTHER_KERNEL = {"gaussian": "matern52", "matern52": "gaussian", "matern32": "matern52"}
+_OTHER_KERNEL = {"matern92": "gaussian", "matern52": "matern92", "matern32": "matern52"}
+_OTHER_KERNEL["gaussian"] = "matern92"
 
 
 class Adjusted(NamedTuple):

@@ -78,8 +78,8 @@ class BoundaryLikelihood:
         gradient = np.zeros(len(model.rates) + 1)
         gradient[-1] = model.nugget * pull.diagonal() @ factor.diagonal()
         if len(model.free):
-            axes = np.arange(len(model.free))
-            gradient[model.free] = model.shape.derivatives(z, axes, z, pull * factor, alpha)[0]
+            moves = z, model.shape.among(z)[1], np.arange(len(model.free)), z
+            gradient[model.free] = model.shape.derivatives(*moves, pull * factor, alpha)[0]
         by_trend = through_trend.T - np.outer(alpha, through_trend @ residual) / variance
         for axis in model.geometry.axes:
             rates = model.rates * np.exp(_STEP * (np.arange(len(model.rates)) == axis))

@@ -13,8 +13,8 @@ import numpy as np
 
 from hmwidgets.arrays import Floats, Ints
 from hmwidgets.emulate.boundary_geometry import Geometry, project
-from hmwidgets.emulate.kernels import Kernel, kernel_named
-from hmwidgets.emulate.process import Process, bent, same_point
+from hmwidgets.emulate.kernels import Kernel, coordinates, kernel_named
+from hmwidgets.emulate.process import Process, same_point
 from hmwidgets.emulate.protocol import Emulator, Prediction
 from hmwidgets.emulate.trend import regressors
 from hmwidgets.emulate.warp import Warp
@@ -57,13 +57,14 @@ class Remainder(Process):
 
     def coordinates(self, values: Floats, axes: Ints) -> Floats:
         """Return values of these inputs as the correlation sees them."""
-        local = np.clip((values - self.centre[axes]) / self.extent[axes], -30, 30)
-        return np.clip(bent(local, self.bends[axes]) * self.rates[axes], -1e3, 1e3)
+        local = (values - self.centre[axes]) / self.extent[axes]
+        return coordinates(local, self.bends[axes], self.rates[axes])
 
     def along(self, axis: int, a: Floats, b: Floats) -> Floats:
         """Return one input's factor of the prior correlation, elementwise."""
-        gap = np.subtract(*(self.coordinates(part, np.array([axis])) for part in (a, b)))
-        return self.shape.correlation(gap.reshape(-1, 1), np.zeros((1, 1))).reshape(gap.shape)
+        z_a, z_b = (self.coordinates(np.reshape(v, (-1, 1)), np.array([axis])) for v in (a, b))
+        gap = z_a.reshape(np.shape(a)) - z_b.reshape(np.shape(b))
+        return self.shape.correlation(np.zeros((1, 1)), gap.reshape(-1, 1)).reshape(gap.shape)
 
     def sd(self, x: Floats) -> Floats:
         """Return the share of the prior sd that the boundaries leave."""
@@ -90,10 +91,9 @@ class Remainder(Process):
     def _features(self, x: Floats) -> tuple[Floats, Floats]:
         return x, self.trend(x) / self.sd(x)[:, None]
 
-    def _correlation(self, a: Floats, b: Floats) -> Floats:
-        result = self.shape.correlation(
-            *(self.coordinates(x[:, self.free], self.free) for x in (a, b))
-        )
+    def _correlation(self, a: Floats, b: Floats, out: Floats | None = None) -> Floats:
+        z_a, z_b = (self.coordinates(x[:, self.free], self.free) for x in (a, b))
+        result = self.shape.correlation(z_a, z_b, out)
         result *= self.geometry.factor(self.along, a[:, None], b)
         result /= np.outer(self.sd(a), self.sd(b))
         return result

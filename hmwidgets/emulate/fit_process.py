@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from hmwidgets.arrays import Floats, Ints
-from hmwidgets.emulate.process import Process
+from hmwidgets.emulate.process import LINEAR_MODEL_NUGGET, Process
 from hmwidgets.emulate.protocol import Fit
-from hmwidgets.emulate.search import Form, Search
+from hmwidgets.emulate.search import FIRST_KERNEL, Form, Search
 from hmwidgets.emulate.settings import EmulatorSettings
 from hmwidgets.emulate.trend import active_inputs, polynomial, regressors, trend_terms
 from hmwidgets.emulate.warp import Warp
@@ -16,7 +16,7 @@ from hmwidgets.errors import InputError
 SEARCH_RUNS = 500
 """Hyperparameters are searched on the first so many runs; the process then uses them all."""
 
-_LINEAR_MODEL_NUGGET = 1e12
+_MOST_IN_QUADRATIC = 10
 # Leave-one-out errors flatter a model whose hyperparameters saw every run. On standard test
 # functions new errors were larger by about this much per fitted parameter per run.
 _OPTIMISM = 3.5
@@ -43,7 +43,7 @@ def _linear_model(template: Process, y: Floats, variance: float | None) -> Proce
     g = regressors((template.x - template.centre) / template.extent, template.terms)
     residual = y - g @ np.linalg.lstsq(g, y, rcond=None)[0]
     variance = variance or max(residual @ residual / (len(y) - g.shape[1]), 1e-24)
-    nugget = _LINEAR_MODEL_NUGGET
+    nugget = LINEAR_MODEL_NUGGET
     return replace(template, y=y, variance=float(variance) / nugget, nugget=nugget)
 
 
@@ -70,27 +70,27 @@ def _with_prior(process: Process, settings: EmulatorSettings) -> Process:
     return replace(process, prior_mean=mean, prior_precision=np.linalg.inv(covariance))
 
 
+def _supported(x: Floats, terms: Ints, spare: int) -> bool:
+    if len(terms) + spare > len(x):
+        return False
+    # A run that alone decides a coefficient could not be predicted from the others.
+    basis, root = np.linalg.qr(regressors(x, terms))
+    leverage = (basis**2).sum(axis=1).max()
+    return bool(np.abs(root.diagonal()).min(initial=1) > 1e-8 and leverage < 1 - 1e-6)
+
+
 def choose_trend(
     x: Floats, y: Floats, active: Ints, settings: EmulatorSettings
 ) -> tuple[str, Ints]:
     """Return the trend's name and terms. The default is linear, if there are runs to spare."""
-
-    def supported(terms: Ints, spare: int) -> bool:
-        if len(terms) + spare > len(x):
-            return False
-        # A run that alone decides a coefficient could not be predicted from the others.
-        basis, root = np.linalg.qr(regressors(x, terms))
-        leverage = (basis**2).sum(axis=1).max()
-        return bool(np.abs(root.diagonal()).min(initial=1) > 1e-8 and leverage < 1 - 1e-6)
-
     trend = settings.trend
     if trend == "auto" and settings.model == "linear":
         trend = "bic"
     elif trend == "auto":
-        roomy = supported(polynomial(active, 1), spare=2 * len(active) + 6)
+        roomy = _supported(x, polynomial(active, 1), spare=2 * len(active) + 6)
         trend = "linear" if roomy else "constant"
     terms = trend_terms(trend, x, y, active)
-    if settings.trend not in ("auto", "aic", "bic") and not supported(terms, spare=1):
+    if settings.trend not in ("auto", "aic", "bic") and not _supported(x, terms, spare=1):
         raise InputError(
             f"The {trend} trend has {len(terms)} terms, which these {len(x)} runs cannot "
             "tell apart. Choose a simpler trend, or add runs."
@@ -144,7 +144,12 @@ def fit_process(
         warp = Warp.family(y)
     groups = length_groups(local, u, active, settings)
     search = Search(local[:SEARCH_RUNS], u[:SEARCH_RUNS], warp, groups, extent, n, settings)
-    form, best = search.best(Form("gaussian", terms), active)
+    form, best = search.best(Form(FIRST_KERNEL, terms), active)
+    if settings.trend == "auto" and len(active) <= _MOST_IN_QUADRATIC:
+        quadratic = polynomial(active, 2)
+        if _supported(search.x, quadratic, spare=3 * len(quadratic) // 2):
+            form, best = search.with_trend(quadratic, form, best)
+            trend = "quadratic" if form.terms is quadratic else trend
     rates, bends, nugget = search.likelihood(form).unpack(best.point.parameters)
     if not warp.is_line:
         warp = warp.weighted(best.point.warp_weights)
@@ -152,6 +157,7 @@ def fit_process(
         blank,
         y=warp.forward(y),
         kernel=form.kernel,
+        terms=form.terms,
         rates=rates,
         bends=bends,
         variance=best.point.variance,
@@ -162,7 +168,8 @@ def fit_process(
         relative = noise * warp.slope(y) ** 2 / process.variance
         process = replace(process, noise=np.maximum(relative - nugget, 0))
     process = _with_prior(process, settings)
-    fitted = best.fitted + len(warp.centres)
+    # A bend of the output was also picked from among several.
+    fitted = best.fitted + 1.5 * len(warp.centres)
     warped = "" if warp.is_line else ", warped"
     held_out = process.leave_one_out()
     return Fit(

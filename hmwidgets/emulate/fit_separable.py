@@ -13,10 +13,10 @@ from hmwidgets.emulate.fit_process import (
     local_units,
     optimism,
 )
-from hmwidgets.emulate.likelihood import Likelihood, Point
+from hmwidgets.emulate.likelihood import Likelihood, Point, Whitening
 from hmwidgets.emulate.process import Process
 from hmwidgets.emulate.protocol import Fit, Training
-from hmwidgets.emulate.search import Form, Search
+from hmwidgets.emulate.search import FIRST_KERNEL, Form, Search
 from hmwidgets.emulate.settings import EmulatorSettings
 from hmwidgets.emulate.warp import Warp
 from hmwidgets.errors import InputError
@@ -28,14 +28,20 @@ _MOST_COMPONENTS = 12
 class SharedLikelihood(Likelihood):
     """The matrix-normal likelihood of the columns of ``values``, with Sigma profiled out."""
 
-    def at(self, parameters: Floats, warp_weights: Floats, warp_steps: int = 0) -> Point:
-        z, whitener, basis, residuals, determinants = self.whitened(parameters)
+    def at(
+        self,
+        parameters: Floats,
+        warp_weights: Floats,
+        warp_steps: int = 0,
+        known: Whitening | None = None,
+    ) -> Point:
+        whitening, residuals, determinants = self.whitened(parameters, known)
         # Rotated like this the outputs are independent, each with variance 1.
         rotated, root = np.linalg.qr(residuals)
         value = self.freedom * np.log(np.abs(root.diagonal())).sum()
         value += residuals.shape[1] * determinants
         rotated *= np.sqrt(self.freedom)
-        return Point(parameters, value, warp_weights, 1.0, z, whitener, basis, rotated)
+        return Point(parameters, value, warp_weights, 1.0, whitening, rotated)
 
     def derivatives(self, point: Point) -> tuple[Floats, Floats]:
         one = super().derivatives
@@ -71,10 +77,10 @@ def fit_separable(training: Training, rows: Ints, settings: EmulatorSettings) ->
     trend, terms = choose_trend(local, scores[:, 0], active, settings)
     groups = length_groups(local, scores[:, 0], active, settings)
     search = _SharedSearch(local, scores, Warp.line(), groups, extent, n, settings)
-    form, best = search.best(Form("gaussian", terms), active)
+    form, best = search.best(Form(FIRST_KERNEL, terms), active)
     likelihood = search.likelihood(form)
     rates, bends, nugget = likelihood.unpack(best.point.parameters)
-    residuals = replace(likelihood, values=u[:SEARCH_RUNS]).whitened(best.point.parameters)[3]
+    residuals = replace(likelihood, values=u[:SEARCH_RUNS]).whitened(best.point.parameters)[1]
     sizes = np.maximum(np.linalg.norm(residuals, axis=0), 1e-12)
 
     shape = (centre, extent, form.kernel, settings.power, rates, bends, terms)

@@ -1,23 +1,32 @@
-"""The likelihood of a process's hyperparameters, and its maximum (Jackson 2018, section 2.5.5).
+"""The likelihood of a process's hyperparameters (Jackson 2018, section 2.5.5).
 
 The variance, the trend and the output warp are profiled out. What remains is a vector of log
-rates, input bends and the log nugget. It is searched by Newton steps on the average-information
-matrix (Gilmour, Thompson and Cullis 1995), which costs no more than the gradient does.
+rates, input bends and the log nugget. Its curvature is taken as the average information
+(Gilmour, Thompson and Cullis 1995), which costs no more than the gradient does.
 """
 
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
+from numba import njit
 
 from hmwidgets.arrays import Floats
-from hmwidgets.emulate import triangular
-from hmwidgets.emulate.kernels import Kernel
-from hmwidgets.emulate.process import bent
+from hmwidgets.emulate import student, triangular
+from hmwidgets.emulate.kernels import Kernel, coordinates
 from hmwidgets.emulate.warp import best_weights
 
-_LONGEST_STEP = 1.5
-_MOST_STEPS = 80
+_PROBES = 48
+
+
+class Whitening(NamedTuple):
+    """The runs' coordinates, the kernel's slope, the Cholesky factor and the whitened trend."""
+
+    z: Floats
+    slope: Floats
+    factor: Floats
+    trend_basis: Floats
 
 
 class Point(NamedTuple):
@@ -27,19 +36,41 @@ class Point(NamedTuple):
     value: float
     warp_weights: Floats
     variance: float
-    z: Floats
-    whitener: Floats
-    trend_basis: Floats
+    whitening: Whitening
     residual: Floats
 
 
-class Prior(NamedTuple):
-    """A normal prior and hard limits for each parameter. Equal limits fix it."""
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+def _orthogonalise(rows: Floats, count: int) -> float:
+    """Make the first rows orthonormal, and the rest orthogonal to them. Return their log volume."""
+    volume = 0.0
+    for j in range(count):
+        size = 1.0
+        for k in range(j, len(rows)):
+            overlap = 0.0
+            for i in range(rows.shape[1]):
+                overlap += rows[j, i] * rows[k, i]
+            if k == j:
+                size = np.sqrt(overlap)
+                for i in range(rows.shape[1]):
+                    rows[j, i] /= size
+            else:
+                for i in range(rows.shape[1]):
+                    rows[k, i] -= overlap * rows[j, i]
+        volume += np.log(size)
+    return volume
 
-    mean: Floats
-    precision: Floats
-    lower: Floats
-    upper: Floats
+
+@lru_cache(8)
+def _probes(n: int) -> Floats:
+    """Return a few columns E, for which E E' is the identity but for scattered random signs.
+
+    A trace taken through them needs no inverse. It is exact for up to ``_PROBES`` runs, and
+    otherwise moves an estimate by about a seventh of its standard error.
+    """
+    probes = np.zeros((n, min(n, _PROBES)), order="F")
+    probes[np.arange(n), np.arange(n) % _PROBES] = np.random.default_rng(0).choice([-1, 1], n)
+    return probes
 
 
 @dataclass(frozen=True)
@@ -71,114 +102,89 @@ class Likelihood:
         bends = parameters[count:-1] if self.bending else np.zeros(self.x.shape[1])
         return self.groups @ np.exp(parameters[:count]), bends, float(np.exp(parameters[-1]))
 
-    def whitened(self, parameters: Floats) -> tuple[Floats, Floats, Floats, Floats, float]:
-        """Return z, the whitener, the trend's basis, the residuals and the log determinants / 2."""
-        rates, bends, nugget = self.unpack(parameters)
-        z = bent(self.x, bends) * rates
-        correlation = self.kernel.correlation(z, z)
-        np.fill_diagonal(correlation, 1 + nugget)
-        whitener = triangular.inverse_factor(correlation)
-        count = self.regressors.shape[1]
-        white = triangular.multiply(whitener, np.concatenate([self.regressors, self.values], 1))
-        basis, root = np.linalg.qr(white[:, :count])
-        residuals = white[:, count:] - basis @ (basis.T @ white[:, count:])
-        determinants = -np.log(whitener.diagonal()).sum()
-        if self.restricted:
-            determinants += np.log(np.abs(root.diagonal())).sum()
-        return z, whitener, basis, residuals, float(determinants)
+    @cached_property
+    def _columns(self) -> Floats:
+        return np.hstack([self.regressors, self.values]).copy("F")
 
-    def at(self, parameters: Floats, warp_weights: Floats, warp_steps: int = 2) -> Point:
+    def _factorised(self, parameters: Floats) -> tuple[Floats, ...]:
+        rates, bends, nugget = self.unpack(parameters)
+        z = coordinates(self.x, bends, rates)
+        correlation, slope = self.kernel.among(z)
+        np.fill_diagonal(correlation, 1 + nugget)
+        return z, slope, triangular.factorise(correlation)
+
+    def whitened(
+        self, parameters: Floats, known: Whitening | None = None
+    ) -> tuple[Whitening, Floats, float]:
+        """Return the whitening, the residuals and the log determinants / 2.
+
+        A ``known`` whitening, by the same correlations, saves factorising them again.
+        """
+        z, slope, factor = known[:3] if known else self._factorised(parameters)
+        count = self.regressors.shape[1]
+        white = triangular.solve(factor, self._columns.copy("F"))
+        of_trend = self.restricted * _orthogonalise(white.T, count)
+        determinants = float(np.log(factor.diagonal()).sum() + of_trend)
+        return Whitening(z, slope, factor, white[:, :count]), white[:, count:], determinants
+
+    def at(
+        self,
+        parameters: Floats,
+        warp_weights: Floats,
+        warp_steps: int = 2,
+        known: Whitening | None = None,
+    ) -> Point:
         """Evaluate, after improving the warp from ``warp_weights``."""
-        z, whitener, basis, residuals, determinants = self.whitened(parameters)
+        whitening, residuals, value = self.whitened(parameters, known)
         if len(warp_weights) > 1 and warp_steps:
             warp_weights = best_weights(residuals, self.slopes, warp_weights, warp_steps)
-        residual = residuals @ warp_weights
+        residual, freedom = residuals @ warp_weights, self.freedom
         squares = max(float(residual @ residual), 1e-300)
-        variance = self.variance or squares / self.freedom
-        value = (self.freedom * np.log(variance) + squares / variance) / 2 + determinants
-        value -= self.freedom * np.log(self.slopes @ warp_weights).mean()
-        return Point(parameters, value, warp_weights, variance, z, whitener, basis, residual)
+        variance = self.variance or squares / freedom
+        value += (freedom * np.log(variance) + squares / variance) / 2
+        value -= freedom * np.log(self.slopes @ warp_weights).sum() / len(residual)
+        return Point(parameters, value, warp_weights, variance, whitening, residual)
+
+    def held_out_score(self, point: Point) -> float:
+        """Return minus the log density of each run given the others, summed."""
+        _, _, factor, basis = point.whitening
+        whitener = np.tril(triangular.invert(factor.copy("F")))
+        precision = ((whitener - basis @ (basis.T @ whitener)) ** 2).sum(axis=0) + 1e-300
+        errors = point.residual @ whitener / np.sqrt(precision)
+        density = student.log_density(errors, 0 * errors, student.variance_factor(errors))
+        stretch = np.sqrt(precision) * (self.slopes @ point.warp_weights)
+        return -float((density + np.log(stretch)).sum())
+
+    def _velocity(self, z: Floats, rates: Floats, bends: Floats) -> Floats:
+        """Return the derivatives of z by each input's log rate, and then by each bend."""
+        if not self.bending:
+            return z
+        slight = np.abs(bends) < 1e-4
+        by_bend = (self.x * (bends * z + rates) - z) / np.where(slight, 1.0, bends)
+        return np.concatenate([z.T, np.where(slight, self.x * z / 2, by_bend).T]).T
 
     def derivatives(self, point: Point) -> tuple[Floats, Floats]:
         """Return the gradient and the average information."""
         rates, bends, nugget = self.unpack(point.parameters)
-        d = len(rates)
-        axes, velocity = np.arange(d), point.z
-        if self.bending:
-            ax = bends * self.x
-            small = np.abs(ax) < 1e-3
-            safe = np.where(small, 1.0, ax)
-            shape = np.where(small, 0.5 + ax / 3, (safe * np.exp(safe) - np.expm1(safe)) / safe**2)
-            axes = np.concatenate([axes, axes])
-            velocity = np.concatenate([velocity, rates * self.x**2 * shape], axis=1)
-        white = np.column_stack([point.residual, point.trend_basis])
-        unwhitened = triangular.transposed_times(point.whitener, white)
-        alpha, through_trend = unwhitened[:, 0], unwhitened[:, 1:]
-        precision = triangular.gram(point.whitener.copy())
+        (z, slope, factor, basis), (n, d) = point.whitening, self.x.shape
+        probes = _probes(n).T
         if self.restricted:
-            precision -= np.dot(through_trend, through_trend.T.copy())
-        nugget_trace = nugget * precision.trace()
-        traces, products = self.kernel.derivatives(point.z, axes, velocity, precision, alpha)
-        traces = np.concatenate([traces[:d] @ self.groups, traces[d:], [nugget_trace]])
-        products = np.column_stack([products[:, :d] @ self.groups, products[:, d:], nugget * alpha])
+            probes = probes - (probes @ basis) @ basis.T
+        white = np.concatenate([point.residual[None], probes]).T
+        unwhitened = triangular.solve(factor, white, transposed=True)
+        alpha, precision = unwhitened[:, 0], triangular.gram(unwhitened[:, 1:])
+        velocity = self._velocity(z, rates, bends)
+        axes = np.arange(velocity.shape[1]) % d
+        traces, products = self.kernel.derivatives(z, slope, axes, velocity, precision, alpha)
+        traces = np.concatenate(
+            [traces[:d] @ self.groups, traces[d:], [nugget * precision.trace()]]
+        )
+        moved = [self.groups.T @ products.T[:d], products.T[d:], nugget * alpha[None]]
+        products = np.concatenate(moved).T
         along = alpha @ products
-        whitened = triangular.multiply(point.whitener, np.ascontiguousarray(products))
-        whitened -= point.trend_basis @ (point.trend_basis.T @ whitened)
+        whitened = triangular.solve(factor, products)
+        whitened -= basis @ (basis.T @ whitened)
         information = whitened.T @ whitened
         if self.variance is None:
-            information -= np.outer(along, along) / (point.variance * self.freedom)
+            information -= along[:, None] * (along / (point.variance * self.freedom))
         return (traces - along / point.variance) / 2, information / (2 * point.variance)
-
-
-class Maximum(NamedTuple):
-    """The best point found, its value with the prior, and how many parameters the runs fixed."""
-
-    point: Point
-    value: float
-    fitted: float
-
-
-def maximise(
-    likelihood: Likelihood, prior: Prior, start: Point, tolerance: float, goal: float = np.inf
-) -> Maximum:
-    """Take damped Newton steps from ``start`` until one gains less than ``tolerance``.
-
-    The search also ends once its gains are too small to bring the value down to ``goal``.
-    """
-
-    def penalised(point: Point) -> float:
-        return point.value + float(prior.precision @ (point.parameters - prior.mean) ** 2) / 2
-
-    point, value, damping, fitted = start, penalised(start), 1.0, 0.0
-    for _ in range(_MOST_STEPS if (prior.lower < prior.upper).any() else 0):
-        now = point.parameters
-        gradient, information = likelihood.derivatives(point)
-        gradient = gradient + prior.precision * (now - prior.mean)
-        free = ~((now <= prior.lower) & (gradient >= 0) | (now >= prior.upper) & (gradient <= 0))
-        curvature = information[np.ix_(free, free)]
-        fitted = float((curvature.diagonal() / (curvature.diagonal() + 1)).sum())
-        for _ in range(6):
-            step = np.zeros_like(now)
-            damped = curvature + np.diag(prior.precision[free] + damping)
-            step[free] = -np.linalg.solve(damped, gradient[free])
-            moved = np.clip(
-                now + step.clip(-_LONGEST_STEP, _LONGEST_STEP), prior.lower, prior.upper
-            )
-            try:
-                trial = likelihood.at(moved, point.warp_weights)
-            except np.linalg.LinAlgError:
-                trial = point
-            if penalised(trial) < value:
-                break
-            damping = max(6 * damping, 1.0)
-        else:
-            break
-        gain, promised = value - penalised(trial), -float(gradient @ (moved - now)) / 2
-        point, value = trial, penalised(trial)
-        damping = (
-            damping / 3 if gain > 0.6 * promised else damping * (1 + 2 * (gain < promised / 4))
-        )
-        pace = max(gain, promised / 3)
-        if pace < tolerance or value - (2 + 400 / len(likelihood.x)) * pace > goal:
-            break
-    return Maximum(point, value, fitted)

@@ -6,7 +6,7 @@ import numpy as np
 from numba import njit
 
 from hmwidgets.arrays import Floats
-from hmwidgets.emulate.kernels import Gaussian
+from hmwidgets.emulate.kernels import GAUSSIAN
 from hmwidgets.emulate.protocol import Prediction
 
 _BLOCK = 256
@@ -83,5 +83,5 @@ class Network:
     def covariance(self, a: Floats, b: Floats, output: int) -> Floats:
         """Errors vanish near the runs, so they lose their correlation over the runs' spacing."""
         sd_a, sd_b = (np.sqrt(self.predict(x).variance[:, output]) for x in (a, b))
-        near = Gaussian().correlation(*(self.local(x) / np.float64(self.spacing) for x in (a, b)))
+        near = GAUSSIAN.correlation(*(self.local(x) / np.float64(self.spacing) for x in (a, b)))
         return sd_a[:, None] * near * sd_b

@@ -5,45 +5,56 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from numba import njit
 
 from hmwidgets.arrays import Floats, Ints
 from hmwidgets.emulate import triangular
-from hmwidgets.emulate.kernels import Radial, kernel_named
+from hmwidgets.emulate.kernels import Radial, coordinates, kernel_named
 from hmwidgets.emulate.protocol import Prediction
 from hmwidgets.emulate.surprises import Surprises
 from hmwidgets.emulate.trend import regressors
 
-# With a nugget this large, rounding to single precision is lost in the emulator's own error.
-_SINGLE_PRECISION_NUGGET = 1e-3
-_CACHED_ELEMENTS = 60_000
+LINEAR_MODEL_NUGGET = 1e12
+"""A linear model is a process that is all nugget."""
 
-
-def bent(x: Floats, bends: Floats) -> Floats:
-    """Return (exp(a x) - 1) / a for each input's bend a; inputs with a = 0 stay as they are."""
-    if not bends.any():
-        return x
-    rate = np.where(bends == 0, 1e-12, bends)
-    return np.expm1(rate * x) / rate
+# With a nugget this large, rounding to single precision is often lost in the emulator's own error.
+_SINGLE_PRECISION_NUGGET = 1e-5
+_ROUNDING_ALLOWED = 0.03  # of a variance, or of an sd for a mean
+_CACHED_ELEMENTS = 40_000
 
 
 class _Adjustment(NamedTuple):
-    """What predictions need from the runs. ``whitener`` is the inverse Cholesky factor of C."""
+    """What predictions need from the runs, which are at ``z`` when taken in ``order``.
 
+    The triangle ``lower`` acts on a point's correlations with the runs, its regressors, and a zero.
+    It gives the roots of the variance that runs resolve, those of what beta adds, and the mean.
+    """
+
+    order: Ints
     z: Floats
-    whitener: Floats
-    weights: Floats
-    beta: Floats
-    beta_root: Floats
+    lower: Floats
+
+    @property
+    def block(self) -> int:
+        """How many points to predict at once."""
+        return max(256, _CACHED_ELEMENTS // len(self.lower) // 8 * 8)
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _add_squares(rows: Floats, total: Floats) -> None:
+    for i in range(len(rows)):
+        for k in range(len(total)):
+            total[k] += rows[i, k] ** 2
 
 
 @dataclass(frozen=True)
 class Process:
     """f(x) = g(x)' beta + u(x), with Cov[u(x), u(x')] = variance (r(x, x') + nugget [x = x']).
 
-    Inputs are first mapped to (x - centre) / extent. The correlation r sees them ``bent`` and
-    multiplied by ``rates``, the inverse correlation lengths; a rate of zero marks an inactive
-    input. ``noise`` adds to the nugget at each run. Beliefs about beta are vague unless
-    ``prior_precision`` is given.
+    Inputs are first mapped to (x - centre) / extent. The correlation r sees them after
+    ``bends``, multiplied by ``rates``, the inverse correlation lengths; a rate of zero marks an
+    inactive input. ``noise`` adds to the nugget at each run. Beliefs about beta are vague
+    unless ``prior_precision`` is given.
     """
 
     x: Floats
@@ -64,20 +75,25 @@ class Process:
     warped: bool = False
 
     @property
+    def _is_linear_model(self) -> bool:
+        return self.nugget >= LINEAR_MODEL_NUGGET and not self.rates.any()
+
+    @property
     def cost(self) -> float:
-        n = len(self.y)
-        return n * (n + 200) * (0.5 if self.nugget >= _SINGLE_PRECISION_NUGGET else 1.0)
+        n = len(self.terms) + 1 if self._is_linear_model else len(self.y)
+        return n * (n + 200) * (0.5 if self.nugget >= 1e-3 else 1.0)
 
     def _features(self, x: Floats) -> tuple[Floats, Floats]:
         """Return the correlation's coordinates and the trend's regressors."""
         # Column by column, NumPy's loops are long even where the inputs are few.
-        local, active = (np.asfortranarray(x) - self.centre) / self.extent, self.rates > 0
-        # Far outside the runs a bend would overflow, and nothing is correlated there anyway.
-        z = bent(np.clip(local[:, active], -30, 30), self.bends[active]) * self.rates[active]
-        return np.clip(z, -1e3, 1e3), regressors(local, self.terms)
+        local, active = np.subtract(x, self.centre, order="F"), self.rates > 0
+        local /= self.extent
+        seen = local if active.all() else local[:, active]
+        z = coordinates(seen, self.bends[active], self.rates[active])
+        return z, regressors(local, self.terms)
 
-    def _correlation(self, a: Floats, b: Floats) -> Floats:
-        return kernel_named(self.kernel, self.power).correlation(a, b)
+    def _correlation(self, a: Floats, b: Floats, out: Floats | None = None) -> Floats:
+        return kernel_named(self.kernel, self.power).correlation(a, b, out)
 
     def _variance_at(self, z: Floats) -> Floats | float:
         return self.variance * self.surprises.widening(z) if self.surprises else self.variance
@@ -93,8 +109,10 @@ class Process:
         z = z.round(12)  # the last digits depend on units, and a tiny nugget would magnify them
         correlation = self._correlation(z, z)
         np.fill_diagonal(correlation, 1 + self.nugget + (0 if self.noise is None else self.noise))
-        whitener = triangular.inverse_factor(correlation)
-        white = triangular.multiply(whitener, np.column_stack([self.y, g]))
+        # In any other order, a small variance would lose about two more digits to rounding.
+        order = triangular.factorise_pivoted(correlation.T)
+        whitener = triangular.invert(correlation.T)
+        white = triangular.multiply(whitener, np.column_stack([self.y, g])[order])
         white_y, white_g = white[:, 0], white[:, 1:]
         precision, pull = white_g.T @ white_g, white_g.T @ white_y
         if self.prior_precision is not None and self.prior_mean is not None:
@@ -103,37 +121,49 @@ class Process:
         beta_root = np.linalg.inv(np.linalg.cholesky(precision))
         beta = beta_root.T @ (beta_root @ pull)
         residual = np.column_stack([white_y - white_g @ beta, white_g])
-        return _Adjustment(
-            z, whitener, triangular.transposed_times(whitener, residual), beta, beta_root
-        )
+        weights, n = triangular.multiply(whitener, residual, transposed=True).T, len(z)
+        lower = np.zeros((n + len(beta) + 1,) * 2)
+        lower[:n, :n], lower[n:-1, n:-1] = np.tril(whitener), beta_root
+        lower[n:-1, :n], lower[-1, :-1] = -beta_root @ weights[1:], np.append(weights[0], beta)
+        return _Adjustment(order, np.asfortranarray(z[order]), lower)
 
     @cached_property
     def _adjustment(self) -> _Adjustment:
-        exact = self._adjust()
-        if self.nugget < _SINGLE_PRECISION_NUGGET or len(self.y) < 100:
+        exact, n = self._adjust(), len(self.y)
+        if self._is_linear_model:
+            return exact._replace(z=exact.z[:0], lower=exact.lower[n:, n:].copy())
+        if self.nugget < _SINGLE_PRECISION_NUGGET or n < 100:
             return exact
-        return _Adjustment(*(part.astype(np.float32) for part in exact))
+        single = exact._replace(lower=exact.lower.astype(np.float32))
+        # Rounding shows most at the runs, where the variance is least.
+        runs = self._features(self.x[:: n // 50])
+        (mean, left), (rough_mean, rough_left) = (self._moments(k, *runs) for k in (exact, single))
+        errors = (rough_mean - mean) / np.sqrt(self.variance * left), rough_left / left - 1
+        return single if np.abs(errors).max() < _ROUNDING_ALLOWED else exact
 
-    def _explained(self, z: Floats, g: Floats) -> tuple[Floats, Floats, Floats]:
+    def _explained(self, known: _Adjustment, z: Floats, g: Floats) -> tuple[Floats, Floats, Floats]:
         """Return the mean, and the roots of the variance resolved by runs and added by beta."""
-        known = self._adjustment
-        correlation = self._correlation(known.z, z.astype(known.z.dtype, copy=False))
-        pulled = known.weights.T @ correlation
-        mean = known.beta @ g.T + pulled[0]
-        added = known.beta_root @ (g.T - pulled[1:])
-        return mean, triangular.multiply(known.whitener, correlation), added
+        n, stack = len(known.z), np.empty((len(known.lower), len(z)), known.lower.dtype)
+        self._correlation(known.z, z, stack[:n])
+        stack[n:-1], stack[-1] = g.T, 0
+        stack = triangular.multiply(known.lower, stack)
+        return stack[-1], stack[:n], stack[n:-1]
+
+    def _moments(self, known: _Adjustment, z: Floats, g: Floats) -> tuple[Floats, Floats]:
+        """Return the mean, and the share of ``variance`` that is left."""
+        (mean, resolved, added), size = np.zeros((3, len(z))), known.block
+        for start in range(0, len(z), size):
+            rows = slice(start, start + size)
+            mean[rows], by_runs, by_beta = self._explained(known, z[rows], g[rows])
+            _add_squares(by_runs, resolved[rows])
+            _add_squares(by_beta, added[rows])
+        return mean, np.maximum(1 - resolved, 0) + added + self.nugget
 
     def predict(self, x: Floats) -> Prediction:
         """Return the adjusted expectation (2.5.48) and variance (2.5.49)."""
         z, g = self._features(x)
-        mean, left = np.empty(len(x)), np.empty(len(x))
-        size = max(256, _CACHED_ELEMENTS // len(self.y))
-        for start in range(0, len(x), size):
-            rows = slice(start, start + size)
-            mean[rows], resolved, added = self._explained(z[rows], g[rows])
-            unresolved = np.maximum(1 - np.einsum("ij,ij->j", resolved, resolved), 0)
-            left[rows] = unresolved + np.einsum("ij,ij->j", added, added)
-        variance = self._variance_at(z) * (left + self.nugget)
+        mean, left = self._moments(self._adjustment, z, g)
+        variance = self._variance_at(z) * left
         return Prediction(mean[:, None], (variance + self._warp_variance(mean))[:, None])
 
     def gradient(self, x: Floats) -> Floats:
@@ -144,15 +174,15 @@ class Process:
             self.rates > 0,
         )
         assert isinstance(kernel, Radial)
-        z, local = self._features(x)[0].astype(known.z.dtype), (x - self.centre) / self.extent
-        pulls = known.weights[:, :1] * np.column_stack([np.ones(len(known.z), z.dtype), known.z])
-        size = max(256, _CACHED_ELEMENTS // len(self.y))
+        z, local, size = self._features(x)[0], (x - self.centre) / self.extent, known.block
+        weights, beta = np.split(known.lower[-1, :-1], [len(known.z)])
+        pulls = weights[:, None] * np.column_stack([np.ones(len(known.z)), known.z])
         sums = np.vstack(
             [kernel.slope(z[k : k + size], known.z) @ pulls for k in range(0, len(z), size)]
         )
         # The trend is p' Q p, where p is the point followed by a one.
         form = np.zeros((x.shape[1] + 1,) * 2)
-        np.add.at(form, tuple(self.terms.T), known.beta)
+        np.add.at(form, tuple(self.terms.T), beta)
         form += form.T.copy()
         gradient = local @ form[:-1, :-1] + form[-1, :-1]
         stretch = self.rates[active] + self.bends[active] * z
@@ -161,8 +191,8 @@ class Process:
 
     def covariance(self, a: Floats, b: Floats, output: int = 0) -> Floats:
         (za, ga), (zb, gb) = self._features(a), self._features(b)
-        mean, resolved_a, added_a = self._explained(za, ga)
-        _, resolved_b, added_b = self._explained(zb, gb)
+        mean, resolved_a, added_a = self._explained(self._adjustment, za, ga)
+        _, resolved_b, added_b = self._explained(self._adjustment, zb, gb)
         same = same_point(a, b)
         prior = self._correlation(za, zb) + self.nugget * same
         scale = np.sqrt(np.outer(self._variance_at(za), self._variance_at(zb)))
@@ -176,12 +206,10 @@ class Process:
 
     def leave_one_out(self) -> Prediction:
         """Predict each run from the others, with the trend fitted again each time."""
-        known = self._adjust()
-        lower = np.tril(known.whitener)
-        through_beta = known.beta_root @ known.weights[:, 1:].T
-        precision = np.einsum("ij,ij->j", lower, lower) - (through_beta**2).sum(axis=0)
-        precision = np.maximum(precision, 1e-12)
-        mean = self.y - known.weights[:, 0] / precision
+        (order, _, lower), n = self._adjust(), len(self.y)
+        own = lower[:, np.argsort(order)]
+        precision = np.maximum((own[:n] ** 2).sum(axis=0) - (own[n:-1] ** 2).sum(axis=0), 1e-12)
+        mean = self.y - own[-1] / precision
         return Prediction(mean[:, None], self.variance / precision[:, None])
 
 

@@ -8,19 +8,23 @@ import numpy as np
 
 from hmwidgets.arrays import Floats, Ints
 from hmwidgets.emulate.kernels import kernel_named
-from hmwidgets.emulate.likelihood import Likelihood, Maximum, Prior, maximise
+from hmwidgets.emulate.likelihood import Likelihood, Point
+from hmwidgets.emulate.newton import Maximum, Prior, maximise
 from hmwidgets.emulate.settings import EmulatorSettings
 from hmwidgets.emulate.trend import regressors
 from hmwidgets.emulate.warp import LOGARITHMS, Warp
 from hmwidgets.errors import InputError
 
 # Prices, in log likelihood.
-_PER_OUTPUT_BEND = 2.0
+_PER_OUTPUT_BEND = 1.5
 _SPIKE_SPREADING = 10.0
-_PER_INPUT_BEND = 1.5
-_SMOOTHEST_KERNEL = 10.0  # when it is wrong, it is the most overconfident
+_PER_INPUT_BEND = 1.0
+_LARGER_TREND = 4.0
+_FEW_RUNS = 30  # with this many, which are easily overfitted, a bend costs double
+# The smoother a kernel, the more overconfident it is when it is wrong.
+_KERNELS = {"gaussian": 10.0, "matern92": 1.0}
 
-_ROUGHER = {"gaussian": "matern52", "matern52": "matern32"}
+FIRST_KERNEL = "matern92"
 
 
 class Form(NamedTuple):
@@ -51,7 +55,11 @@ class Search:
         The likelihood of a very smooth output is flat enough for them to steer the search.
         """
         values, slopes = self.family.terms(self.u)
-        return self.x.round(11), values.round(11), slopes.astype(np.float32).astype(float)
+        return (
+            np.asfortranarray(self.x.round(11)),
+            values.round(11),
+            slopes.astype(np.float32).astype(float),
+        )
 
     def likelihood(self, form: Form) -> Likelihood:
         settings, (x, values, slopes) = self.settings, self._rounded
@@ -77,28 +85,36 @@ class Search:
             rates[:, [0, 2, 3]] = fixed[:, None]
         bends = np.tile([0.0, 1 / 0.8**2, -4.0, 4.0], (d * bending, 1))
         # The floor keeps the correlation matrix clear of rounding error.
-        floor = np.log(2e-14 * max(self.n, 20))
+        floor = np.log(4e-15 * max(self.n, 20))
         nugget = [-9.0, 1 / 10**2, floor, 3.0]
         if settings.nugget is not None:
             fixed = max(np.log(settings.nugget / (1 - settings.nugget) + 1e-300), floor)
             nugget = [fixed, 0.0, fixed, fixed]
-        return Prior(*np.vstack([rates, bends, nugget]).T)
+        return Prior(*np.vstack([rates, bends, nugget]).T.copy())
 
-    def _climb(self, form: Form, start: Floats, weights: Floats, goal: float = np.inf) -> Maximum:
+    @cached_property
+    def _priors(self) -> tuple[Prior, Prior]:
+        return self._prior(False), self._prior(True)
+
+    def _climb(
+        self, form: Form, start: Floats, last: Point | None = None, goal: float = np.inf
+    ) -> Maximum:
         """Maximise the likelihood of ``form``, giving up early if ``goal`` is out of reach."""
-        likelihood, prior = self.likelihood(form), self._prior(form.bending)
-        start = np.insert(start, -1, np.zeros(len(prior.mean) - len(start)))
-        weights = np.pad(weights, (0, form.warp_terms - len(weights)))
-        point = likelihood.at(np.clip(start, prior.lower, prior.upper), weights, warp_steps=12)
+        likelihood, prior = self.likelihood(form), self._priors[form.bending]
+        known = last.whitening if last and start is last.parameters else None
+        start = np.concatenate([start[:-1], np.zeros(len(prior.mean) - len(start)), start[-1:]])
+        weights = last.warp_weights if last else np.ones(1)
+        weights = np.append(weights, np.zeros(form.warp_terms - len(weights)))
+        point = likelihood.at(start.clip(prior.lower, prior.upper), weights, 12, known)
         return maximise(likelihood, prior, point, 0.03 + (len(self.x) / 400) ** 2, goal)
 
     def _price(self, form: Form, weights: Floats | None = None) -> float:
         bends = 0 if weights is None else np.count_nonzero(weights[1:])
+        bending = _PER_OUTPUT_BEND * bends + _PER_INPUT_BEND * form.bending * self.groups.shape[1]
         return (
-            _PER_OUTPUT_BEND * bends
+            bending * (1 + _FEW_RUNS / len(self.x))
             + _SPIKE_SPREADING * (form.warp_terms > 1 + LOGARITHMS)
-            + _PER_INPUT_BEND * form.bending * self.groups.shape[1]
-            + _SMOOTHEST_KERNEL * (form.kernel == "gaussian")
+            + _KERNELS.get(form.kernel, 0.0)
         )
 
     def best(self, form: Form, active: Ints) -> tuple[Form, Maximum]:
@@ -106,31 +122,49 @@ class Search:
         settings, count = self.settings, self.groups.shape[1]
         if settings.kernel != "auto":
             form = form._replace(kernel=settings.kernel)
-        typical = self._prior(False).mean[:-1]
-        best = self._climb(form, np.append(typical, -6.0), np.ones(1))
+        typical = self._priors[False].mean[:-1]
+        best = self._climb(form, np.append(typical, -8.0))
 
         def consider(other: Form, start: Floats) -> bool:
             nonlocal form, best
             to_beat = best.value + self._price(form, best.point.warp_weights)
-            trial = self._climb(other, start, best.point.warp_weights, to_beat - self._price(other))
+            trial = self._climb(other, start, best.point, to_beat - self._price(other))
             better = trial.value + self._price(other, trial.point.warp_weights) < to_beat
             if better:
                 form, best = other, trial
             return better
 
         # A large nugget may be structure that was missed from long lengths.
-        unexplained = best.point.variance * np.exp(best.point.parameters[-1])
-        if len(self.x) <= 150 or (unexplained > 0.005 * self.u.var() and count <= 10):
+        unexplained = best.point.variance * np.exp(best.point.parameters[-1]) > 0.005 * self.u.var()
+        if len(self.x) <= 60 or (unexplained and (count <= 10 or len(self.x) <= 150)):
             consider(form, np.append(typical + 1.5, -8.0))
         available = len(self.family.weights)
         for warp_terms in sorted({min(available, 1 + LOGARITHMS), available} - {1}):
             consider(form._replace(warp_terms=warp_terms), best.point.parameters)
         if settings.input_warp and settings.lengths == "each" and self.n >= 4 * len(active) + 5:
             consider(form._replace(bending=True), best.point.parameters)
-        while settings.kernel == "auto" and form.kernel in _ROUGHER:
+
+        def consider_kernel(kernel: str, rougher: int) -> bool:
             start = best.point.parameters.copy()
-            start[:count] -= 0.7
-            start[-1] -= 3.0
-            if not consider(form._replace(kernel=_ROUGHER[form.kernel]), start):
-                break
+            start[:count] -= 0.7 * rougher
+            start[-1] -= 2.0 * rougher
+            return consider(form._replace(kernel=kernel), start)
+
+        if settings.kernel == "auto" and consider_kernel("matern52", 1):
+            consider_kernel("matern32", 1)
+        elif settings.kernel == "auto":
+            consider_kernel("gaussian", -1)
+        return form, best
+
+    def with_trend(self, terms: Ints, form: Form, best: Maximum) -> tuple[Form, Maximum]:
+        """Take these terms if they predict better. Likelihoods of two trends do not compare."""
+        larger = form._replace(terms=terms)
+        trial = self._climb(larger, best.point.parameters, best.point)
+        before, after = (
+            self.likelihood(each).held_out_score(point) + self._price(each, point.warp_weights)
+            for each, point in ((form, best.point), (larger, trial.point))
+        )
+        if after + _LARGER_TREND < before:
+            # The choice saw the errors that will calibrate the variance.
+            return larger, trial._replace(fitted=trial.fitted + _LARGER_TREND / 2)
         return form, best

@@ -9,7 +9,7 @@ import numpy as np
 from hmwidgets.errors import InputError, require_choice, require_count, suggestion
 
 MODELS = ("auto", "process", "linear", "network")
-KERNELS = ("gaussian", "matern52", "matern32", "power-exponential")
+KERNELS = ("gaussian", "matern92", "matern52", "matern32", "power-exponential")
 TRENDS = ("zero", "constant", "linear", "quadratic", "aic", "bic")
 
 

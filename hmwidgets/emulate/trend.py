@@ -7,6 +7,7 @@ A term is a pair of input indices, where -1 stands for the number one: (-1, -1) 
 from itertools import combinations_with_replacement
 
 import numpy as np
+from numba import njit
 
 from hmwidgets.arrays import Floats, Ints
 from hmwidgets.emulate.settings import TRENDS
@@ -22,14 +23,19 @@ def polynomial(inputs: Ints, order: int) -> Ints:
     return np.array(terms, np.intp)
 
 
+@njit(cache=True, nogil=True)
+def _products(x: Floats, terms: Ints) -> Floats:
+    result = np.empty((len(terms), x.shape[1]))
+    for t in range(len(terms)):
+        j, k = terms[t, 0], terms[t, 1]
+        for i in range(x.shape[1]):
+            result[t, i] = (x[j, i] if j >= 0 else 1.0) * (x[k, i] if k >= 0 else 1.0)
+    return result
+
+
 def regressors(x: Floats, terms: Ints) -> Floats:
     """Return the (len(x), len(terms)) design matrix."""
-    if not (terms >= 0).any():
-        return np.ones((len(x), len(terms)), x.dtype)
-    padded = np.vstack([x.T, np.ones(len(x), x.dtype)])
-    if (terms[:, 0] < 0).all():
-        return padded[terms[:, 1]].T
-    return (padded[terms[:, 0]] * padded[terms[:, 1]]).T
+    return _products(np.ascontiguousarray(x.T, float), np.ascontiguousarray(terms, np.intp)).T
 
 
 def stepwise(x: Floats, y: Floats, candidates: Ints, start: int, penalty: float) -> Ints:

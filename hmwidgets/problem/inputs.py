@@ -96,8 +96,8 @@ class Inputs:
     def _whole(self) -> Ints:
         return np.flatnonzero(np.isin(self.names, list(self.types)))
 
-    def _rescaled(self, values: Floats, direction: int) -> Floats:
-        result = np.array(values, float)
+    def _rescaled(self, values: Floats, direction: int, overwrite: bool = False) -> Floats:
+        result = values if overwrite else np.array(values, float)
         for scale in set(self.scales) - {"linear"}:
             columns = np.array(self.scales) == scale
             with np.errstate(invalid="ignore", divide="ignore"):
@@ -111,9 +111,9 @@ class Inputs:
         ends[:, self._whole] += [[-0.5], [0.5]]
         return np.nan_to_num(self._rescaled(ends, 0))
 
-    def to_unit(self, values: Floats) -> Floats:
+    def to_unit(self, values: Floats, *, overwrite: bool = False) -> Floats:
         """Map values to the unit cube. One that its scale cannot take is not finite."""
-        (low, high), result = self._ends, self._rescaled(values, 0)
+        (low, high), result = self._ends, self._rescaled(values, 0, overwrite)
         result -= low
         result /= high - low
         return result
@@ -212,7 +212,7 @@ class Inputs:
     def points(self, source: Source, *, on_scale: bool = True) -> tuple[Floats, pd.Index]:
         """Read a table of points. Return them on the unit cube, with an index for results."""
         table = self._points_table(source)
-        x = self.to_unit(self.values_in(table))
+        x = self.to_unit(self.values_in(table), overwrite=True)
         if on_scale:
             self.require_on_scale(table, x)
         return x, source.index if isinstance(source, pd.DataFrame) else pd.RangeIndex(len(x))

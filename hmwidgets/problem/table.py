@@ -174,7 +174,7 @@ class Table:
         """Return columns as an array, with NaN for empty cells and absent columns."""
         block = self.cells.reindex(columns=list(names))
         try:
-            return np.array(block.to_numpy(float, na_value=np.nan))
+            return block.to_numpy(float, copy=True, na_value=np.nan)
         except TypeError, ValueError:
             return self._irregular_numbers(block)
 

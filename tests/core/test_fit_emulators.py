@@ -58,6 +58,33 @@ def test_units_do_not_matter(fitted, unit):
     assert_allclose(found.sd / unit, expected.sd, rtol=0.05)
 
 
+def test_a_bowl_with_a_kink_gets_a_quadratic_trend():
+    def bowl(x):
+        return pd.DataFrame({"y": 50 * (x.a - x.b) ** 2 + 30 * x.b * x.c + abs(x.a - 0.4)})
+
+    x, new = points(50), points(500, 1)
+    chosen, linear = (hm.fit_emulators(x, bowl(x), trend=trend) for trend in ("auto", "linear"))
+    assert "quadratic trend" in chosen.diagnostics.emulator["y"]
+    assert error(chosen.predict(new).mean, bowl(new)) < error(linear.predict(new).mean, bowl(new))
+
+
+def test_a_dozen_runs_do_not_make_a_warp_overconfident():
+    def forrester(x):
+        return pd.DataFrame({"y": (6 * x.a - 2) ** 2 * np.sin(12 * x.a - 4)})
+
+    new = pd.DataFrame({"a": np.linspace(0, 1, 400)})
+    for seed in range(20):
+        x = pd.DataFrame({"a": (np.arange(13) + np.random.default_rng(seed).random(13)) / 13})
+        lower, upper = hm.fit_emulators(x, forrester(x)).interval(new, 0.99)
+        assert ((forrester(new) < lower) | (forrester(new) > upper)).y.mean() < 0.1
+
+
+def test_an_exact_line_stays_exact_with_many_runs():
+    x, new = points(300), points(100, 1)
+    mean, sd = hm.fit_emulators(x, pd.DataFrame({"y": 0.3 * x.a - x.b / 7})).predict(new)
+    assert (abs(mean.y - (0.3 * new.a - new.b / 7)) < sd.y).all()
+
+
 def test_an_exact_logarithm_stays_honest_beyond_the_runs():
     x, new = points(60), points(1000, 1)
     emulators = hm.fit_emulators(x, {"y": np.exp(5 * x.a - 2 * x.b)})

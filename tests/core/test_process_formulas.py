@@ -1,17 +1,20 @@
 """The emulator and the 1-D examples of Jackson (2018), sections 2.5, 2.6 and 3.6."""
 
+from decimal import Decimal, localcontext
+
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy import optimize, special
+from scipy import optimize, special, stats
 from scipy.spatial.distance import cdist
 
 import hmwidgets as hm
 from hmwidgets.emulate.fit_process import fit_process
 from hmwidgets.emulate.fit_separable import SharedLikelihood
-from hmwidgets.emulate.kernels import kernel_named
+from hmwidgets.emulate.kernels import GAUSSIAN, coordinates, kernel_named
 from hmwidgets.emulate.likelihood import Likelihood
+from hmwidgets.emulate.process import Process
 from hmwidgets.emulate.settings import KERNELS, EmulatorSettings
 from hmwidgets.emulate.trend import polynomial, regressors, trend_terms
 
@@ -70,7 +73,7 @@ def correlation(name, a, b):
         return np.exp(-(r**2))
     if name == "power-exponential":
         return np.exp(-(np.abs(a[:, None] - b) ** 1.9).sum(axis=2))
-    nu = {"matern52": 2.5, "matern32": 1.5}[name]
+    nu = {"matern92": 4.5, "matern52": 2.5, "matern32": 1.5}[name]
     s = np.maximum(2 * np.sqrt(nu) * r, 1e-12)
     return 2 ** (1 - nu) / special.gamma(nu) * s**nu * special.kv(nu, s)
 
@@ -115,6 +118,75 @@ def test_leave_one_out_matches_leaving_each_out(runs):
 
 
 @pytest.mark.parametrize("kernel", KERNELS)
+def test_correlations_are_right_to_rounding(kernel):
+    a, b = np.random.default_rng(4).normal(size=(2, 40, 7)) * np.geomspace(1e-3, 9, 40)[:, None]
+    assert_allclose(
+        kernel_named(kernel, 1.9).correlation(a, b), correlation(kernel, a, b), 0, 1e-14
+    )
+
+
+def test_input_bends_against_expm1():
+    x, bends = np.linspace(-0.5, 0.5, 50)[:, None], np.array([-4, -1e-9, 0.3, 4])
+    found = coordinates(np.tile(x, 5), np.append(bends, 0), np.full(5, 2.0))
+    assert_allclose(found, 2 * np.hstack([np.expm1(bends * x) / bends, x]), rtol=1e-14)
+
+
+def process_of(x, rate, nugget):
+    d = x.shape[1]
+    shape = (np.zeros(d), np.ones(d), "gaussian", 2.0, np.full(d, rate), np.zeros(d))
+    return Process(x, np.sin(x.sum(axis=1)), *shape, np.empty((0, 2), int), 1.0, nugget)
+
+
+def test_a_tiny_variance_against_sixty_digits():
+    x, new = np.split(np.random.default_rng(5).random(35).round(6), [30])
+    with localcontext(prec=60):
+        both = np.array([*map(Decimal, np.append(x, new))])
+        joint = np.exp(-((both[:, None] - both) ** 2)) + np.diag([Decimal("4e-13")] * 35)
+        for _ in x:
+            joint = joint[1:, 1:] - np.outer(joint[0, 1:], joint[0, 1:]) / joint[0, 0]
+    variance = process_of(x[:, None], 1.0, 4e-13).predict(new[:, None]).variance[:, 0]
+    assert_allclose(variance, joint.diagonal().astype(float), rtol=0.01)
+
+
+@pytest.mark.parametrize(("d", "rate"), [(2, 0.5), (10, 1.0)])
+@pytest.mark.parametrize("nugget", [1e-5, 1e-4, 1e-2])
+def test_rounding_is_lost_in_the_error_with_many_runs(d, rate, nugget):
+    x, new = np.split(np.random.default_rng(6).random((400, d)), [300])
+    across = correlation("gaussian", rate * x, rate * new)
+    among = correlation("gaussian", rate * x, rate * x) + nugget * np.eye(300)
+    process, gain = process_of(x, rate, nugget), np.linalg.solve(among, across)
+    mean, variance = (part[:, 0] for part in process.predict(new))
+    assert_allclose(variance, 1 + nugget - (gain * across).sum(axis=0), rtol=0.05)
+    assert (np.abs(mean - process.y @ gain) < 0.05 * np.sqrt(variance)).all()
+
+
+def test_with_many_runs_the_gradient_is_within_a_small_share_of_its_own_error():
+    x = np.random.default_rng(7).random((300, 3))
+    y, g = np.abs(x - 0.4).sum(axis=1, keepdims=True), np.ones((300, 1))
+    likelihood = Likelihood(x, y, g, g, kernel_named("matern52", 2), np.eye(3), False)
+    at = np.array([0.2, -0.3, 0.5, -8.0])
+    numeric = optimize.approx_fprime(at, lambda p: likelihood.at(p, np.ones(1)).value, 1e-6)
+    gradient, information = likelihood.derivatives(likelihood.at(at, np.ones(1)))
+    assert (np.abs(gradient - numeric) < 0.5 * np.sqrt(information.diagonal())).all()
+
+
+def test_the_held_out_score_is_that_of_leaving_each_out(runs):
+    (x, y), ones = runs, np.ones((30, 1))
+    likelihood = Likelihood(x, y[:, None], ones, ones, GAUSSIAN, np.eye(3), False)
+    bordered = np.block([[correlation("gaussian", x, x) + 1e-3 * np.eye(30), ones], [ones.T, 0]])
+    misses, sds = np.empty((2, 30))
+    for i, rest in enumerate(~np.eye(30, 31, dtype=bool)):
+        gain = np.linalg.solve(bordered[np.ix_(rest, rest)], bordered[i, rest])
+        misses[i], sds[i] = (
+            y[i] - gain[:-1] @ y[rest[:-1]],
+            (1.001 - gain @ bordered[i, rest]) ** 0.5,
+        )
+    scale = stats.t.fit(misses / sds, fdf=4, floc=0)[2]
+    score = likelihood.held_out_score(likelihood.at(np.log([1, 1, 1, 1e-3]), np.ones(1)))
+    assert_allclose(score, -stats.t.logpdf(misses, 4, scale=scale * sds).sum(), atol=0.01)
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
 @pytest.mark.parametrize("restricted", [True, False])
 @pytest.mark.parametrize("kind", [Likelihood, SharedLikelihood])
 def test_likelihood_gradient_against_finite_differences(runs, kernel, restricted, kind):
@@ -145,7 +217,7 @@ def test_one_length_is_the_maximum_of_the_likelihood(runs, estimator):
     assert_allclose(1 / fit_process(x, y, settings).emulator.rates, best, rtol=0.03)
 
 
-@pytest.mark.parametrize("kernel", KERNELS[:3])
+@pytest.mark.parametrize("kernel", KERNELS[:-1])
 def test_gradient_of_the_mean(runs, kernel):
     x, y = runs
     settings = EmulatorSettings(kernel=kernel, trend="quadratic")

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import hmwidgets as hm
 from hmwidgets.match.projection import Frame
+from hmwidgets.match.region import contains
 from hmwidgets.models import sir
 from hmwidgets.study.tables import words
 from hmwidgets.study.view import WEIGHT, View, adjusted
@@ -130,12 +131,14 @@ def test_no_loosening_breaks_a_constraint(tmp_path):
     assert (view.under(adjusted(view.targets, error=20)).plausible()["lambda"] > 0).all()
 
 
-@pytest.mark.parametrize("points", [3000, 90_000])
-def test_the_cloud_can_be_thinned_and_topped_up(awkward, points):
-    view = View.of(awkward.survey.study, points=points)
-    assert points <= len(view.cloud.points) <= points + 20
-    assert_allclose(view.cloud.weights.sum(), 1)
-    assert_allclose(view.resolved, awkward.resolved, atol=1.5 / np.sqrt(len(view.rows)))
+def test_the_cloud_can_be_thinned_and_topped_up(awkward):
+    x = np.random.default_rng(0).random((3_000_000, 3))
+    x = x[contains([wave.cut for wave in awkward.survey.waves], x)]
+    for points in (3000, 90_000):
+        view = View.of(awkward.survey.study, points=points)
+        assert points <= len(view.cloud.points) <= points + 20
+        assert_allclose(view.cloud.weights.sum(), 1)
+        assert_allclose(view.resolved, oracle.resolved(x, None), atol=1.5 / np.sqrt(len(view.rows)))
 
 
 def test_plausible_inputs_carry_weights_only_when_they_differ(awkward):
