@@ -1,39 +1,15 @@
 """The compiled loops of radial correlations. Points are columns here, so that loops vectorise."""
 
-from math import factorial
-
 import numpy as np
 from numba import njit
 
 from hmwidgets.arrays import Floats
+from hmwidgets.emulate.elementary import IN_ORDER, exp_parts
 
-# Every liberty but reordering sums, which would undo the rounding in ``_exp_parts``.
-_IN_ORDER = {"contract", "nnan", "ninf", "nsz"}
-_ROUNDER = 1.5 * 2.0**52 + 1023
-_LOG_2, _LOG_2_REST = 0.6931471803691238, 1.9082149292705877e-10
 _FARTHEST = 45.0  # products of smaller correlations would be subnormal, and slow
-_TAYLOR = tuple(1 / factorial(k) for k in range(1, 13))
 
 
-@njit(cache=True, fastmath=_IN_ORDER)
-def _exp_parts(x: float) -> tuple[float, float]:
-    """Return p and q with exp(x) = p (1 + q), for |x| < 700.
-
-    A call to the C library would keep a loop from vectorising, as NumPy's is without AVX-512.
-    """
-    shifted = x * (1 / np.log(2.0)) + _ROUNDER
-    whole = shifted - _ROUNDER
-    r, c = x - whole * _LOG_2 - whole * _LOG_2_REST, _TAYLOR
-    # In three parts, which the processor works on at once.
-    r2 = r * r
-    first = c[0] + r * c[1] + r2 * (c[2] + r * c[3])
-    second = c[4] + r * c[5] + r2 * (c[6] + r * c[7])
-    third = c[8] + r * c[9] + r2 * (c[10] + r * c[11])
-    power = np.int64(np.float64(shifted).view(np.int64) << 52).view(np.float64)
-    return power, r * (first + r2 * r2 * (second + r2 * r2 * third))
-
-
-@njit(cache=True, nogil=True, fastmath=_IN_ORDER, error_model="numpy")
+@njit(cache=True, nogil=True, fastmath=IN_ORDER, error_model="numpy")
 def stretch(x: Floats, bends: Floats, rates: Floats) -> Floats:
     """Return rate (exp(a x) - 1) / a for each row's bend a, or rate x where a = 0."""
     z = np.empty(x.shape)
@@ -41,12 +17,12 @@ def stretch(x: Floats, bends: Floats, rates: Floats) -> Floats:
         bend, rate = bends[j] if abs(bends[j]) > 1e-30 else 1e-30, rates[j]
         for i in range(x.shape[1]):
             # Far outside the runs a bend would overflow, and nothing is correlated there anyway.
-            power, rest = _exp_parts(bend * min(max(x[j, i], -30.0), 30.0))
+            power, rest = exp_parts(bend * min(max(x[j, i], -30.0), 30.0))
             z[j, i] = min(max((power * rest + (power - 1)) * (rate / bend), -1e3), 1e3)
     return z
 
 
-@njit(cache=True, nogil=True, fastmath=_IN_ORDER)
+@njit(cache=True, nogil=True, fastmath=IN_ORDER)
 def polynomials_times_exp(
     a: Floats, b: Floats, root_of: float, polynomials: Floats, upper: bool, out: Floats
 ) -> None:
@@ -74,7 +50,7 @@ def polynomials_times_exp(
             for k in span:
                 s[k] = np.sqrt(root_of * s[k])
         for k in span:
-            power, rest = _exp_parts(-min(s[k], _FARTHEST))
+            power, rest = exp_parts(-min(s[k], _FARTHEST))
             decay[k] = power * rest + power
         for c in range(len(polynomials)):
             w = polynomials[c]

@@ -32,10 +32,10 @@ def variance_factor(errors: Floats) -> Floats:
 
 
 @njit(cache=True, nogil=True, fastmath=True, error_model="numpy", inline="always")
-def _beyond(t: float) -> float:
-    """Return P(T > t), in a form that keeps its precision far out in the tail."""
-    root = np.sqrt(4 + t * t)
-    gap = 4 / (root * (root + abs(t)))
+def _beyond(t: float, variance: float) -> float:
+    """Return P(error > t), in a form that keeps its precision far out in the tail."""
+    root = np.sqrt(2 * variance + t * t)
+    gap = 2 * variance / (root * (root + abs(t)))
     tail = gap * gap * (3 - gap) / 4
     return tail if t >= 0 else 1 - tail
 
@@ -46,10 +46,9 @@ def chance_within(mean: Floats, variance: Floats, lower: Floats, upper: Floats) 
     chance = np.empty(mean.shape)
     for i in range(mean.shape[0]):
         for j in range(mean.shape[1]):
-            per_scale = np.sqrt(2 / variance[i, j])
-            near = max(lower[j] - mean[i, j], mean[i, j] - upper[j]) * per_scale
-            width = (upper[j] - lower[j]) * per_scale
-            chance[i, j] = max(_beyond(near) - _beyond(near + width), 1e-300)
+            near, own = max(lower[j] - mean[i, j], mean[i, j] - upper[j]), variance[i, j]
+            far = near + (upper[j] - lower[j])
+            chance[i, j] = max(_beyond(near, own) - _beyond(far, own), 1e-300)
     for j in range(mean.shape[1]):
         # The difference above cancels where an interval is narrow: use the density there.
         if upper[j] - lower[j] < 1e-5:

@@ -9,6 +9,7 @@ from numba import njit
 from scipy.special import chdtri
 
 from hmwidgets.arrays import Floats
+from hmwidgets.emulate.elementary import take_logs
 from hmwidgets.emulate.emulator_set import EmulatorSet
 from hmwidgets.emulate.protocol import Prediction
 from hmwidgets.emulate.slopes import slopes_of
@@ -178,4 +179,5 @@ class Joint:
     def scores(self, latent: Prediction) -> Floats:
         mean, variance = (np.ascontiguousarray(part) for part in latent)
         logs = chance_within(mean, variance, *self.bounds)
-        return _combined(np.log(logs, out=logs), self.independence, mean, variance, *self.bounds)
+        take_logs(logs.ravel())
+        return _combined(logs, self.independence, mean, variance, *self.bounds)

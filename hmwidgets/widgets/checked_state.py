@@ -6,6 +6,7 @@ from typing import Any
 import param
 
 from hmwidgets.errors import InputError, suggestion
+from hmwidgets.threads import single_threaded_blas
 
 
 class CheckedState(param.Parameterized):
@@ -47,8 +48,10 @@ class CheckedState(param.Parameterized):
                 self.param[name]._validate(value)
             except (TypeError, ValueError) as error:
                 raise InputError(str(error)) from None
-        self._store(self._take(values))
-        self.tell("")
+        # BLAS's threads go on spinning after their work, and would take a core from the browser.
+        with single_threaded_blas():
+            self._store(self._take(values))
+            self.tell("")
 
     def attempt(self, **values: Any) -> bool:
         """Set parameters for a control. If that fails, say why on screen and return False."""

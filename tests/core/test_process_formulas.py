@@ -10,6 +10,7 @@ from scipy import optimize, special, stats
 from scipy.spatial.distance import cdist
 
 import hmwidgets as hm
+from hmwidgets.emulate.elementary import take_logs
 from hmwidgets.emulate.fit_process import fit_process
 from hmwidgets.emulate.fit_separable import SharedLikelihood
 from hmwidgets.emulate.kernels import GAUSSIAN, coordinates, kernel_named
@@ -129,6 +130,12 @@ def test_input_bends_against_expm1():
     x, bends = np.linspace(-0.5, 0.5, 50)[:, None], np.array([-4, -1e-9, 0.3, 4])
     found = coordinates(np.tile(x, 5), np.append(bends, 0), np.full(5, 2.0))
     assert_allclose(found, 2 * np.hstack([np.expm1(bends * x) / bends, x]), rtol=1e-14)
+
+
+def test_logarithms_against_numpy():
+    values = np.concatenate([np.geomspace(1e-300, 1e300, 9001), np.linspace(0.5, 2, 3001)])
+    take_logs(found := values.copy())
+    assert_allclose(found, np.log(values), rtol=1e-15)
 
 
 def process_of(x, rate, nugget):
