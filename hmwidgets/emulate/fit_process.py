@@ -7,7 +7,7 @@ import numpy as np
 from hmwidgets.arrays import Floats, Ints
 from hmwidgets.emulate.process import LINEAR_MODEL_NUGGET, Process
 from hmwidgets.emulate.protocol import Fit
-from hmwidgets.emulate.search import FIRST_KERNEL, Form, Search
+from hmwidgets.emulate.search import Search
 from hmwidgets.emulate.settings import EmulatorSettings
 from hmwidgets.emulate.trend import active_inputs, polynomial, regressors, trend_terms
 from hmwidgets.emulate.warp import Warp
@@ -144,12 +144,13 @@ def fit_process(
         warp = Warp.family(y)
     groups = length_groups(local, u, active, settings)
     search = Search(local[:SEARCH_RUNS], u[:SEARCH_RUNS], warp, groups, extent, n, settings)
-    form, best = search.best(Form(FIRST_KERNEL, terms), active)
+    choice = search.best(terms, active)
     if settings.trend == "auto" and len(active) <= _MOST_IN_QUADRATIC:
         quadratic = polynomial(active, 2)
         if _supported(search.x, quadratic, spare=3 * len(quadratic) // 2):
-            form, best = search.with_trend(quadratic, form, best)
-            trend = "quadratic" if form.terms is quadratic else trend
+            choice = search.with_trend(quadratic, choice)
+            trend = "quadratic" if choice.form.terms is quadratic else trend
+    form, best = choice
     rates, bends, nugget = search.likelihood(form).unpack(best.point.parameters)
     if not warp.is_line:
         warp = warp.weighted(best.point.warp_weights)

@@ -16,7 +16,7 @@ from hmwidgets.emulate.fit_process import (
 from hmwidgets.emulate.likelihood import Likelihood, Point, Whitening
 from hmwidgets.emulate.process import Process
 from hmwidgets.emulate.protocol import Fit, Training
-from hmwidgets.emulate.search import FIRST_KERNEL, Form, Search
+from hmwidgets.emulate.search import Form, Search
 from hmwidgets.emulate.settings import EmulatorSettings
 from hmwidgets.emulate.warp import Warp
 from hmwidgets.errors import InputError
@@ -77,7 +77,7 @@ def fit_separable(training: Training, rows: Ints, settings: EmulatorSettings) ->
     trend, terms = choose_trend(local, scores[:, 0], active, settings)
     groups = length_groups(local, scores[:, 0], active, settings)
     search = _SharedSearch(local, scores, Warp.line(), groups, extent, n, settings)
-    form, best = search.best(Form(FIRST_KERNEL, terms), active)
+    form, best = search.best(terms, active)
     likelihood = search.likelihood(form)
     rates, bends, nugget = likelihood.unpack(best.point.parameters)
     residuals = replace(likelihood, values=u[:SEARCH_RUNS]).whitened(best.point.parameters)[1]

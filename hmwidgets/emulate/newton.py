@@ -22,6 +22,10 @@ class Prior(NamedTuple):
     lower: Floats
     upper: Floats
 
+    def penalised(self, point: Point) -> float:
+        """Return minus the log posterior."""
+        return point.value + float(self.precision @ (point.parameters - self.mean) ** 2) / 2
+
 
 class Maximum(NamedTuple):
     """The best point found, its value with the prior, and how many parameters the runs fixed."""
@@ -59,11 +63,7 @@ def maximise(
 
     The search also ends once its gains are too small to bring the value down to ``goal``.
     """
-
-    def penalised(point: Point) -> float:
-        return point.value + float(prior.precision @ (point.parameters - prior.mean) ** 2) / 2
-
-    point, value, radius = start, penalised(start), 1.0
+    point, value, radius = start, prior.penalised(start), 1.0
     if (prior.lower == prior.upper).all():
         return Maximum(point, value, 0.0)
     reach = np.append(np.ones(len(prior.mean) - 1), _NUGGET_REACH)
@@ -81,7 +81,7 @@ def maximise(
             break
         try:
             trial = likelihood.at(now + step, point.warp_weights)
-            gain = value - penalised(trial)
+            gain = value - prior.penalised(trial)
         except np.linalg.LinAlgError:
             gain = -np.inf
         if gain >= 0:

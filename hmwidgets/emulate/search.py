@@ -24,7 +24,7 @@ _FEW_RUNS = 30  # with this many, which are easily overfitted, a bend costs doub
 # The smoother a kernel, the more overconfident it is when it is wrong.
 _KERNELS = {"gaussian": 10.0, "matern92": 1.0}
 
-FIRST_KERNEL = "matern92"
+_FIRST_KERNEL = "matern92"
 
 
 class Form(NamedTuple):
@@ -34,6 +34,13 @@ class Form(NamedTuple):
     terms: Ints
     warp_terms: int = 1
     bending: bool = False
+
+
+class Choice(NamedTuple):
+    """A form, and its fit."""
+
+    form: Form
+    best: Maximum
 
 
 @dataclass(frozen=True)
@@ -117,54 +124,54 @@ class Search:
             + _KERNELS.get(form.kernel, 0.0)
         )
 
-    def best(self, form: Form, active: Ints) -> tuple[Form, Maximum]:
-        """Return the best form that the settings allow, and its fit."""
-        settings, count = self.settings, self.groups.shape[1]
-        if settings.kernel != "auto":
-            form = form._replace(kernel=settings.kernel)
+    def _better(self, held: Choice, other: Form, start: Floats | None = None) -> Choice:
+        """Return the fit of ``other`` if it earns its price, and otherwise ``held``."""
+        form, best = held
+        to_beat = best.value + self._price(form, best.point.warp_weights)
+        start = best.point.parameters if start is None else start
+        trial = self._climb(other, start, best.point, to_beat - self._price(other))
+        better = trial.value + self._price(other, trial.point.warp_weights) < to_beat
+        return Choice(other, trial) if better else held
+
+    def _better_kernel(self, held: Choice, kernel: str) -> Choice:
+        # A rougher kernel suits longer lengths and a smaller nugget.
+        rougher, start = -1 if kernel == "gaussian" else 1, held.best.point.parameters.copy()
+        start[: self.groups.shape[1]] -= 0.7 * rougher
+        start[-1] -= 2.0 * rougher
+        return self._better(held, held.form._replace(kernel=kernel), start)
+
+    def best(self, terms: Ints, active: Ints) -> Choice:
+        """Return the best form that the settings allow with this trend, and its fit."""
+        settings, count, n = self.settings, self.groups.shape[1], len(self.x)
+        form = Form(_FIRST_KERNEL if settings.kernel == "auto" else settings.kernel, terms)
         typical = self._priors[False].mean[:-1]
-        best = self._climb(form, np.append(typical, -8.0))
-
-        def consider(other: Form, start: Floats) -> bool:
-            nonlocal form, best
-            to_beat = best.value + self._price(form, best.point.warp_weights)
-            trial = self._climb(other, start, best.point, to_beat - self._price(other))
-            better = trial.value + self._price(other, trial.point.warp_weights) < to_beat
-            if better:
-                form, best = other, trial
-            return better
-
+        held = Choice(form, self._climb(form, np.append(typical, -8.0)))
         # A large nugget may be structure that was missed from long lengths.
-        unexplained = best.point.variance * np.exp(best.point.parameters[-1]) > 0.005 * self.u.var()
-        if len(self.x) <= 60 or (unexplained and (count <= 10 or len(self.x) <= 150)):
-            consider(form, np.append(typical + 1.5, -8.0))
+        unexplained = held.best.point.variance * np.exp(held.best.point.parameters[-1])
+        if n <= 60 or (unexplained > 0.005 * self.u.var() and (count <= 10 or n <= 150)):
+            held = self._better(held, form, np.append(typical + 1.5, -8.0))
         available = len(self.family.weights)
         for warp_terms in sorted({min(available, 1 + LOGARITHMS), available} - {1}):
-            consider(form._replace(warp_terms=warp_terms), best.point.parameters)
+            held = self._better(held, held.form._replace(warp_terms=warp_terms))
         if settings.input_warp and settings.lengths == "each" and self.n >= 4 * len(active) + 5:
-            consider(form._replace(bending=True), best.point.parameters)
+            held = self._better(held, held.form._replace(bending=True))
+        if settings.kernel != "auto":
+            return held
+        rougher = self._better_kernel(held, "matern52")
+        return self._better_kernel(rougher, "gaussian" if rougher is held else "matern32")
 
-        def consider_kernel(kernel: str, rougher: int) -> bool:
-            start = best.point.parameters.copy()
-            start[:count] -= 0.7 * rougher
-            start[-1] -= 2.0 * rougher
-            return consider(form._replace(kernel=kernel), start)
-
-        if settings.kernel == "auto" and consider_kernel("matern52", 1):
-            consider_kernel("matern32", 1)
-        elif settings.kernel == "auto":
-            consider_kernel("gaussian", -1)
-        return form, best
-
-    def with_trend(self, terms: Ints, form: Form, best: Maximum) -> tuple[Form, Maximum]:
+    def with_trend(self, terms: Ints, held: Choice) -> Choice:
         """Take these terms if they predict better. Likelihoods of two trends do not compare."""
-        larger = form._replace(terms=terms)
-        trial = self._climb(larger, best.point.parameters, best.point)
+        larger, point = held.form._replace(terms=terms), held.best.point
+        trial = Choice(larger, self._climb(larger, point.parameters, point))
+        if self.settings.kernel == "auto" and larger.kernel == _FIRST_KERNEL:
+            trial = self._better_kernel(trial, "gaussian")
         before, after = (
-            self.likelihood(each).held_out_score(point) + self._price(each, point.warp_weights)
-            for each, point in ((form, best.point), (larger, trial.point))
+            self.likelihood(form).held_out_score(best.point)
+            + self._price(form, best.point.warp_weights)
+            for form, best in (held, trial)
         )
-        if after + _LARGER_TREND < before:
-            # The choice saw the errors that will calibrate the variance.
-            return larger, trial._replace(fitted=trial.fitted + _LARGER_TREND / 2)
-        return form, best
+        if after + _LARGER_TREND >= before:
+            return held
+        # The choice saw the errors that will calibrate the variance.
+        return Choice(trial.form, trial.best._replace(fitted=trial.best.fitted + 2))
