@@ -150,7 +150,7 @@ def fit_process(
         if _supported(search.x, quadratic, spare=3 * len(quadratic) // 2):
             choice = search.with_trend(quadratic, choice)
             trend = "quadratic" if choice.form.terms is quadratic else trend
-    form, best = choice
+    form, best = search.without_idle_inputs(choice) if settings.lengths == "each" else choice
     rates, bends, nugget = search.likelihood(form).unpack(best.point.parameters)
     if not warp.is_line:
         warp = warp.weighted(best.point.warp_weights)

@@ -20,7 +20,7 @@ LINEAR_MODEL_NUGGET = 1e12
 # With a nugget this large, rounding to single precision is often lost in the emulator's own error.
 _SINGLE_PRECISION_NUGGET = 1e-5
 _ROUNDING_ALLOWED = 0.03  # of a variance, or of an sd for a mean
-_CACHED_ELEMENTS = 40_000
+_CACHED_ELEMENTS = 100_000
 
 
 class _Adjustment(NamedTuple):
@@ -166,24 +166,23 @@ class Process:
         variance = self._variance_at(z) * left
         return Prediction(mean[:, None], (variance + self._warp_variance(mean))[:, None])
 
+    @cached_property
+    def _for_gradients(self) -> tuple[Floats, Floats]:
+        """Return the runs' weights times (1, z), and Q for a trend of (x, 1) Q (x, 1)' / 2."""
+        known, form = self._adjustment, np.zeros((len(self.rates) + 1,) * 2)
+        weights, beta = np.split(known.lower[-1, :-1], [len(known.z)])
+        np.add.at(form, tuple(self.terms.T), beta)
+        return weights[:, None] * np.column_stack([np.ones(len(known.z)), known.z]), form + form.T
+
     def gradient(self, x: Floats) -> Floats:
         """Return the gradient of the mean at each point. The kernel must be radial."""
-        known, kernel, active = (
-            self._adjustment,
-            kernel_named(self.kernel, self.power),
-            self.rates > 0,
-        )
+        known, kernel = self._adjustment, kernel_named(self.kernel, self.power)
         assert isinstance(kernel, Radial)
-        z, local, size = self._features(x)[0], (x - self.centre) / self.extent, known.block
-        weights, beta = np.split(known.lower[-1, :-1], [len(known.z)])
-        pulls = weights[:, None] * np.column_stack([np.ones(len(known.z)), known.z])
+        (pulls, form), active, size = self._for_gradients, self.rates > 0, known.block
+        z, local = self._features(x)[0], (x - self.centre) / self.extent
         sums = np.vstack(
             [kernel.slope(z[k : k + size], known.z) @ pulls for k in range(0, len(z), size)]
         )
-        # The trend is p' Q p, where p is the point followed by a one.
-        form = np.zeros((x.shape[1] + 1,) * 2)
-        np.add.at(form, tuple(self.terms.T), beta)
-        form += form.T.copy()
         gradient = local @ form[:-1, :-1] + form[-1, :-1]
         stretch = self.rates[active] + self.bends[active] * z
         gradient[:, active] += 2 * (z * sums[:, :1] - sums[:, 1:]) * stretch

@@ -1,5 +1,6 @@
 """Choose a process's form: start plain, and keep each extension that earns its parameters."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -25,6 +26,7 @@ _FEW_RUNS = 30  # with this many, which are easily overfitted, a bend costs doub
 _KERNELS = {"gaussian": 10.0, "matern92": 1.0}
 
 _FIRST_KERNEL = "matern92"
+_IDLE = 2e-3  # of the largest rate
 
 
 class Form(NamedTuple):
@@ -175,3 +177,17 @@ class Search:
             return held
         # The choice saw the errors that will calibrate the variance.
         return Choice(trial.form, trial.best._replace(fitted=trial.best.fitted + 2))
+
+    def without_idle_inputs(self, held: Choice) -> Choice:
+        """Give a rate of zero to inputs that have next to none, if the fit is no worse for it."""
+        (form, best), count = held, self.groups.shape[1]
+        parameters = best.point.parameters.copy()
+        idle = np.flatnonzero(parameters[:count] < parameters[:count].max() + np.log(_IDLE))
+        if len(idle) == 0:
+            return held
+        parameters[idle] = -np.inf
+        with suppress(np.linalg.LinAlgError):
+            point = self.likelihood(form).at(parameters, best.point.warp_weights, warp_steps=0)
+            if point.value < best.point.value + 0.5:
+                return Choice(form, best._replace(point=point))
+        return held

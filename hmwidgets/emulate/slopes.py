@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hmwidgets.arrays import Floats
+from hmwidgets.arrays import Floats, Ints
 from hmwidgets.emulate.derived import Basis
 from hmwidgets.emulate.emulator_set import EmulatorSet
 from hmwidgets.emulate.process import Process
@@ -28,6 +28,10 @@ class Slopes:
         """Return their gradients, shape (n, q, d)."""
         features = self.grid.features(x)
         return np.stack([p.gradient(features)[:, : x.shape[1]] for p in self.processes], axis=1)
+
+    def select(self, columns: Ints) -> Slopes:
+        """Return the slopes of some of the processes."""
+        return Slopes([self.processes[j] for j in columns], self.grid)
 
 
 def _processes(emulators: EmulatorSet) -> list[Process]:

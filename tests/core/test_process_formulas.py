@@ -268,3 +268,9 @@ def test_active_inputs_and_grouped_lengths():
     rates = fit_process(x, y, EmulatorSettings(lengths="grouped", groups=3)).emulator.rates
     assert len(set(rates)) == 3
     assert rates[0] == rates[4]
+
+
+def test_only_inputs_with_no_effect_are_dropped_from_the_correlation():
+    x = np.random.default_rng(8).random((150, 6))
+    y = np.sin(3 * x[:, 0] * x[:, 4]) + 0.01 * np.cos(4 * x[:, 2])
+    assert list(np.flatnonzero(fit_process(x, y, EmulatorSettings()).emulator.rates)) == [0, 2, 4]
