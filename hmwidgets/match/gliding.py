@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numba import njit
+from scipy.linalg import qr
 from scipy.special import ndtr
 
 from hmwidgets.arrays import Floats
@@ -62,6 +63,11 @@ class Glider:
         values, gradients = slopes.values(ndtr(some)), _in_probits(slopes, some) * z.std(axis=0)
         spread = np.maximum(values.std(axis=0), 1e-12)
         gradients /= spread[:, None]
+        if len(spread) > (most := 2 * z.shape[1]):
+            # Each output costs a gradient at every bounce, and a few unlike ones span the rest.
+            fields = gradients.transpose(0, 2, 1).reshape(-1, len(spread))
+            unlike = qr(fields, mode="r", pivoting=True)[1][:most]
+            slopes, spread, gradients = slopes.select(unlike), spread[unlike], gradients[:, unlike]
         sizes, axes = np.linalg.eigh(np.einsum("pid,pjd->ij", gradients, gradients) / len(values))
         held = axes.T[sizes > _THIN[0] ** 2][::-1]
         if len(held) == 0:

@@ -29,6 +29,7 @@ _MOST_MOVES = 2500
 _GLIDE_CHANCE = 0.2
 _SLOW = 30  # moves still needed, beyond which gliding is worth its cost
 _MUCH_WORK, _MOST_WORK = 3e10, 4e11  # multiplications
+_CALL_OVERHEAD = 200  # points: fewer take hardly less time
 _COSTLY, _OVERTAKING, _FEW_ESCAPES = 20, 2, 0.01
 
 
@@ -80,13 +81,14 @@ class _Half:
         glider = Glider.fitted(slopes, other) if gliding and slopes else None
         ladder = np.cumsum(self._step_chances())[:-1]
         self.tried, self.travelled = 0.5 * self.tried, 0.5 * self.travelled
+        size = max(len(z), _CALL_OVERHEAD + len(z) // 2)
         for _ in range(moves):
             if glider and self.rng.random() < _GLIDE_CHANCE:
                 self._glide(z, glider, each)
-                self.work += len(z) * BOUNCES * each[0].cost / 2
+                self.work += size * BOUNCES * each[0].cost / 2
             else:
                 self._walk(z, mixture, ladder, each)
-        self.work += len(z) * (moves * (_cost(each) + 2e4) + _cost(last))
+        self.work += size * (moves * (_cost(each) + 2e4) + _cost(last))
         rows = np.flatnonzero((z != self.z).any(axis=1))
         passed = depth(last, ndtr(z[rows]))
         self.z[rows[passed == len(last)]] = z[rows[passed == len(last)]]

@@ -16,6 +16,8 @@ class Slopes(Protocol):
 
     def gradients(self, x: Floats) -> Floats: ...
 
+    def select(self, columns: Ints) -> Slopes: ...
+
 
 @dataclass(frozen=True)
 class Cut:

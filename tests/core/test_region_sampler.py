@@ -1,8 +1,11 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import special, stats
+from scipy.special import ndtr, ndtri
 
 import hmwidgets as hm
+from hmwidgets.emulate.slopes import slopes_of
 from hmwidgets.match.gliding import Glider
 from hmwidgets.match.region import Cut
 from hmwidgets.match.sampler import ISLANDS, Population, tighten
@@ -97,3 +100,19 @@ def test_mild_cuts_behind_a_costly_one_leave_a_uniform_ball(old_radius):
     assert np.histogram(scaled**d, 4, (0, 1))[0] / size == pytest.approx(0.25, abs=0.025)
     assert population.volume.value == pytest.approx(np.pi**2 / 4 * edge**d, rel=0.05)
     assert len(np.unique(population.points, axis=0)) > 0.99 * size
+
+
+def test_glides_follow_a_thin_shell_by_a_few_of_many_outputs():
+    def radius(u):
+        return np.linalg.norm(u - 0.5, axis=1)
+
+    rng = np.random.default_rng(0)
+    x, u = rng.random((120, 3)), rng.random((400_000, 3))
+    y = pd.DataFrame({k: np.exp(-k / 10 * radius(x) ** 2) for k in range(1, 13)})
+    slopes = slopes_of(hm.fit_emulators(pd.DataFrame(x), y).members)
+    start = u[np.abs(radius(u) - 0.3) < 0.002]
+    glider = Glider.fitted(slopes, ndtri(start))
+    end = ndtr(glider.glide(ndtri(start), np.full(len(start), 0.1), rng))
+    assert len(glider.slopes.processes) == 6
+    assert np.median(np.linalg.norm(end - start, axis=1)) > 0.1
+    assert np.median(np.abs(radius(end) - radius(start))) < 0.002
