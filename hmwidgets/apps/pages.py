@@ -139,6 +139,7 @@ class Pages:
 
     def _refresh(self) -> None:
         # Held, so that the browser gets one message and paints once.
-        with pn.io.hold():
+        with pn.io.hold(), pn.io.block_comm():
             for part in (*self._page.live, self._summary):
                 part.refresh()
+        pn.io.push_notebook(self.layout)

@@ -78,7 +78,7 @@ def _mapper(layer: Layer) -> models.LinearColorMapper:
 
 
 def _key(layer: Layer, mapper: models.LinearColorMapper, where: str) -> models.ColorBar:
-    relative = ", relative to the panel's peak" * (layer.kind == "depth")
+    relative = " (each peak is 1)" * (layer.kind == "depth")
     bar = style.colour_bar(mapper, f"{where}: {layer.title.lower()}{relative}")
     if layer.classes:
         style.label_ticks(bar, {k: style.short(name) for k, name in enumerate(layer.classes)})
@@ -161,7 +161,7 @@ class Mosaic:
 
     def _label_axes(self) -> None:
         axes = self.pairs.axes
-        ticks = [axis.ticks(5 if len(axes) <= 2 else 3) for axis in axes]
+        ticks = [axis.ticks(5 if len(axes) <= 2 else 3 if len(axes) <= 8 else 2) for axis in axes]
         for numbers, order in zip(self._numbers, (ticks, ticks[::-1]), strict=True):
             labels = {
                 k + FILL * at: text for k, own in enumerate(order) for at, text in own.items()

@@ -1,5 +1,6 @@
 """The look that all figures share. Every palette can be told apart with any colour vision."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -34,6 +35,7 @@ DIVERGING = (
 TWO_SIDED = palettes.interp_palette((BLUE, "#d9d9d9", ORANGE), 11)
 FONT = "system-ui, -apple-system, 'Segoe UI', Roboto, Helvetica, Arial, sans-serif"
 _LONGEST_LABEL = 22
+_NUMBER = re.compile(r"[\d.,e+-]+")
 _LOG_LABEL = """const round = +tick.toPrecision(6)
 return round < 1e-3 || round >= 1e5 ? round.toExponential() : `${round}`"""
 
@@ -93,8 +95,13 @@ def style_axis(axis: Any) -> None:
 
 def label_ticks(axis: Any, labels: dict[float, str]) -> None:
     """Put ticks at these positions and nowhere else, with their labels as typed."""
-    axis.ticker = FixedTicker(ticks=list(labels))
-    axis.major_label_overrides = {at: PlainText(label) for at, label in labels.items()}
+    # Bokeh walks the whole page for each new model, so make as few as can be.
+    if not isinstance(axis.ticker, FixedTicker):
+        axis.ticker = FixedTicker()
+    axis.ticker.ticks = list(labels)
+    axis.major_label_overrides = {
+        at: label if _NUMBER.fullmatch(label) else PlainText(label) for at, label in labels.items()
+    }
 
 
 def name_ticks(axis: Any, names: Sequence[str], *, slanted: bool = False) -> None:

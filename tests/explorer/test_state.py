@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from explorer_oracle import CO2, IMAGE, TEX, A, X
 from numpy.testing import assert_allclose, assert_array_equal
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import hmwidgets as hm
 from hmwidgets.widgets import Controls, LivePlot, LiveSummary, State
@@ -120,3 +121,14 @@ def test_there_must_be_a_study_with_a_wave(tmp_path):
         hm.explore(hm.Study.create(tmp_path, {"x": (0, 1)}, {"y": {"lower": 0}}))
     with pytest.raises(hm.InputError, match=r"Study\.open"):
         hm.explore(tmp_path)
+
+
+def test_blas_leaves_the_other_cores_to_the_browser_during_a_change(awkward):
+    def threads():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    state, seen = State(awkward.survey), []
+    state.on_change(lambda: seen.append(threads()))
+    with threadpool_limits(2):
+        state.error = 1.2
+        assert (seen, threads()) == ([{1}], {2})
