@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-all lint lab
+.PHONY: demo test test-all lint lab system-chromium
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -18,8 +18,12 @@ demo: .venv/installed
 lab: .venv/installed
 	$(BIN)/hmw lab notebooks
 
+# Needs no packages, so with --jobs it runs beside pip.
+system-chromium:
+	$(PYTHON) tests/get_chromium.py --system-only
+
 test: CHOSEN := -m "not slow"
-test test-all: .venv/installed-dev
+test test-all: .venv/installed-dev system-chromium
 	$(BIN)/python tests/get_chromium.py
 	$(BIN)/python -m pytest --numprocesses=3 --dist=worksteal $(CHOSEN)
 

@@ -10,5 +10,5 @@ if not shutil.which("chromium"):
         subprocess.run(["apt-get", "update", "-qq"], check=True)
         install = ["apt-get", "install", "-qq", "-y", "--no-install-recommends", "chromium"]
         subprocess.run(install, check=True, stdout=subprocess.DEVNULL)
-    else:
+    elif "--system-only" not in sys.argv:
         subprocess.run([sys.executable, "-m", "playwright", "install", "chromium"], check=True)

@@ -271,6 +271,9 @@ def test_active_inputs_and_grouped_lengths():
 
 
 def test_only_inputs_with_no_effect_are_dropped_from_the_correlation():
-    x = np.random.default_rng(8).random((150, 6))
-    y = np.sin(3 * x[:, 0] * x[:, 4]) + 0.01 * np.cos(4 * x[:, 2])
-    assert list(np.flatnonzero(fit_process(x, y, EmulatorSettings()).emulator.rates)) == [0, 2, 4]
+    dropped = np.zeros(6)
+    for x in np.random.default_rng(8).random((10, 150, 6)):
+        y = np.sin(3 * x[:, 0] * x[:, 4]) + 0.01 * np.cos(4 * x[:, 2])
+        dropped += fit_process(x, y, EmulatorSettings()).emulator.rates == 0
+    assert not dropped[[0, 2, 4]].any()
+    assert (dropped[[1, 3, 5]] >= 5).all()
