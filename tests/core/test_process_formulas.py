@@ -16,6 +16,7 @@ from hmwidgets.emulate.fit_separable import SharedLikelihood
 from hmwidgets.emulate.kernels import GAUSSIAN, coordinates, kernel_named
 from hmwidgets.emulate.likelihood import Likelihood
 from hmwidgets.emulate.process import Process
+from hmwidgets.emulate.search import Search
 from hmwidgets.emulate.settings import KERNELS, EmulatorSettings
 from hmwidgets.emulate.trend import polynomial, regressors, trend_terms
 
@@ -270,10 +271,15 @@ def test_active_inputs_and_grouped_lengths():
     assert rates[0] == rates[4]
 
 
-def test_only_inputs_with_no_effect_are_dropped_from_the_correlation():
-    dropped = np.zeros(6)
-    for x in np.random.default_rng(8).random((10, 150, 6)):
+def test_inputs_are_dropped_from_the_correlation_only_where_that_costs_nothing(monkeypatch):
+    def fitted(x):
         y = np.sin(3 * x[:, 0] * x[:, 4]) + 0.01 * np.cos(4 * x[:, 2])
-        dropped += fit_process(x, y, EmulatorSettings()).emulator.rates == 0
-    assert not dropped[[0, 2, 4]].any()
-    assert (dropped[[1, 3, 5]] >= 5).all()
+        fit = fit_process(x[:150], y[:150], EmulatorSettings())
+        mean = fit.warp.inverse(fit.emulator.predict(x[150:]).mean[:, 0])
+        return fit.emulator.rates == 0, np.std(mean - y[150:])
+
+    designs = np.random.default_rng(8).random((10, 650, 6))
+    dropped, errors = zip(*map(fitted, designs), strict=True)
+    monkeypatch.setattr(Search, "without_idle_inputs", lambda _, held: held)
+    assert np.all(np.array(errors) < [1.2 * fitted(x)[1] for x in designs])
+    assert np.mean(dropped, axis=0)[[1, 3, 5]].min() >= 0.5
