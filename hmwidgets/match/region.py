@@ -38,13 +38,18 @@ class Cut:
         return self.score(x) <= self.threshold
 
 
-def depth(cuts: Sequence[Cut], x: Floats) -> Ints:
-    """Return how many cuts each point passes before one stops it. No later cut sees it."""
+def count_passed(tests: Sequence[Callable[[Floats], Mask]], x: Floats) -> Ints:
+    """Return how many tests each point passes before one stops it. No later test sees it."""
     passed, alive = np.zeros(len(x), np.intp), np.arange(len(x))
-    for cut in cuts:
-        alive = alive[cut.keeps(x[alive])]
+    for keeps in tests:
+        alive = alive[keeps(x[alive])]
         passed[alive] += 1
     return passed
+
+
+def depth(cuts: Sequence[Cut], x: Floats) -> Ints:
+    """Return how many cuts in turn each point passes."""
+    return count_passed([cut.keeps for cut in cuts], x)
 
 
 def cheapest_first(cuts: Sequence[Cut]) -> list[Cut]:

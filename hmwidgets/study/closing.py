@@ -19,7 +19,7 @@ from hmwidgets.emulate.protocol import Prediction, Training
 from hmwidgets.emulate.settings import EmulatorSettings
 from hmwidgets.match.budget import Budget
 from hmwidgets.match.cutting import Evidence, Outcome, make_cut
-from hmwidgets.match.region import Cut, all_of, depth
+from hmwidgets.match.region import Cut, all_of, count_passed
 from hmwidgets.match.rules import cut_by
 from hmwidgets.match.sampler import Population, population_size
 from hmwidgets.problem.inputs import outside_cube
@@ -75,7 +75,7 @@ class Closing:
 
     @cached_property
     def _passed(self) -> Ints:
-        return depth([wave.cut for wave in self.earlier], self.runs.x)
+        return count_passed([wave.keeps_runs for wave in self.earlier], self.runs.x)
 
     @cached_property
     def _matching(self) -> Mask:

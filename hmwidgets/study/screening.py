@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from hmwidgets.arrays import Floats, Ints
+from hmwidgets.arrays import Floats, Ints, Mask
 from hmwidgets.emulate.derived import unaimed
 from hmwidgets.emulate.protocol import Prediction
 from hmwidgets.match.region import depth
@@ -14,23 +14,39 @@ from hmwidgets.problem.inputs import outside_cube
 from hmwidgets.study.wave import Wave, positions
 
 
+def _last_judge(waves: list[Wave]) -> int:
+    return next((k for k, wave in enumerate(waves) if wave.volume.value == 0), len(waves) - 1)
+
+
 def _by_judge(waves: list[Wave], passed: Ints) -> Iterator[tuple[Wave, Ints]]:
     """Yield each wave with the points that it has the last word on."""
-    last = next((k for k, wave in enumerate(waves) if wave.volume.value == 0), len(waves) - 1)
-    judge = np.minimum(passed, last)
+    judge = np.minimum(passed, _last_judge(waves))
     for k in np.unique(judge):
         yield waves[k], np.flatnonzero(judge == k)
 
 
-def _worst_outputs(wave: Wave, x: Floats) -> Floats:
-    """Return two columns: the largest textbook implausibility, and the output most at fault."""
-    rule = wave.rule
+def _judged(wave: Wave, x: Floats, explain_all: bool) -> tuple[Mask, Floats, np.ndarray]:
+    """Return which points a wave keeps and, for the rest, their implausibility and its cause."""
+    kept, largest, culprit = np.ones(len(x), bool), np.zeros(len(x)), np.full(len(x), "", object)
+    stopped = {name: ~barrier.keeps(x) for name, barrier in wave.barriers.items()}
+    if wave.record.used:
+        rule, threshold = wave.rule, float(wave.record.threshold)
 
-    def worst(latent: Prediction) -> Floats:
-        textbook = implausibility(rule.goals, rule.emulators.unwarp(latent)).max(axis=1)
-        return np.column_stack([textbook, rule.blame(latent).argmax(axis=1)])
+        # One prediction serves for the verdict and for its cause.
+        def judge(latent: Prediction) -> Floats:
+            found = np.zeros((len(latent.mean), 3))
+            found[:, 0] = (rule.scores(latent) <= threshold) | (threshold == np.inf)
+            rows = (found[:, 0] == 0) | (explain_all or bool(stopped))
+            some = Prediction(*(part[rows] for part in latent))
+            found[rows, 1] = implausibility(rule.goals, rule.emulators.unwarp(some)).max(axis=1)
+            found[rows, 2] = rule.blame(some).argmax(axis=1)
+            return found
 
-    return rule.emulators.in_blocks(x, worst)
+        passes, largest, worst = rule.emulators.in_blocks(x, judge).T
+        kept, culprit = passes == 1, np.array(wave.record.used, object)[worst.astype(int)]
+    for name, rows in stopped.items():
+        kept[rows], culprit[rows] = False, name
+    return kept, largest, culprit
 
 
 def screen(waves: list[Wave], x: Floats, input_names: list[str]) -> pd.DataFrame:
@@ -38,16 +54,13 @@ def screen(waves: list[Wave], x: Floats, input_names: list[str]) -> pd.DataFrame
     outside = outside_cube(x)
     in_box = outside.sum(axis=1) == 0
     passed, largest = np.zeros(len(x), np.intp), np.zeros(len(x))
-    passed[in_box] = depth([wave.cut for wave in waves], x[in_box])
-    culprit = np.full(len(x), "", object)
-    for wave, rows in _by_judge(waves, passed) if waves else ():
-        rows = rows[in_box[rows]]
-        if wave.record.used:
-            largest[rows], worst = _worst_outputs(wave, x[rows]).T
-            culprit[rows] = np.array(wave.record.used, object)[worst.astype(int)]
-        for name, barrier in wave.barriers.items():
-            stopped = rows[~barrier.keeps(x[rows])]
-            culprit[stopped] = name
+    culprit, alive, last = np.full(len(x), "", object), np.flatnonzero(in_box), _last_judge(waves)
+    for k, wave in enumerate(waves):
+        kept, *found = _judged(wave, x[alive], k == last)
+        if k <= last:
+            largest[alive], culprit[alive] = found
+        alive = alive[kept]
+        passed[alive] += 1
     plausible = in_box & (passed == len(waves))
     culprit[plausible], largest[~in_box] = "", np.inf
     culprit[~in_box] = np.array(input_names, object)[outside[~in_box].argmax(axis=1)]

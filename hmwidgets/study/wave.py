@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hmwidgets.arrays import Floats, Ints
+from hmwidgets.arrays import Floats, Ints, Mask
 from hmwidgets.emulate.emulator_set import EmulatorSet
 from hmwidgets.emulate.failure import FailureModel
 from hmwidgets.emulate.protocol import Prediction
@@ -92,6 +92,7 @@ class Wave:
         self.number, self.runs, self.failed = record.number, record.runs, record.failed
         self.volume = Volume(record.volume, record.volume_lower, record.volume_upper)
         self.judgements = Judgements(**record.judgements)
+        self._judged_runs = np.empty((0, len(definition.inputs.names))), np.empty(0, bool)
 
     def __repr__(self) -> str:
         return "\n".join(summary(self.record))
@@ -154,3 +155,11 @@ class Wave:
     def cut(self) -> Cut:
         own = cut_by(self.rule, float(self.record.threshold)) if self.record.used else keep_all()
         return all_of([*self.barriers.values(), own])
+
+    def keeps_runs(self, x: Floats) -> Mask:
+        """Return which runs pass the cut. Runs accumulate, so only the new ones are judged."""
+        known, kept = self._judged_runs
+        if not np.array_equal(x[: len(known)], known):
+            kept = kept[:0]
+        self._judged_runs = x, np.append(kept, self.cut.keeps(x[len(kept) :]))
+        return self._judged_runs[1]

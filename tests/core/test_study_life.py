@@ -193,3 +193,10 @@ def test_importing_loads_nothing_heavy():
     heavy = {"numpy", "pandas", "numba", "jax", "bokeh", "panel"}
     code = f"import sys, hmwidgets.cli; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_a_wave_that_remembers_runs_judges_them_as_its_cut_does(sir_study):
+    wave = hm.Study.open(sir_study.path).waves[0]
+    x = np.vstack([wave.arrays.population.points[:50], np.random.default_rng(0).random((50, 3))])
+    for runs in (x[:30], x, x[:70], x[::-1], x[:0], x):
+        assert (wave.keeps_runs(runs) == wave.cut.keeps(runs)).all()
