@@ -108,7 +108,6 @@ def tighten(
         rows.append(np.resize(rng.permutation(own if len(own) else survivors), per_island))
     # Where most points survive, few are copies, and they need less moving to differ.
     distinct = keep.sum() / max(size, len(keep))
-    goal = max(MIXED, 0.5 * distinct)
     parents = np.concatenate(rows)
     points, repeated = population.points[parents], np.ones(len(parents), bool)
     repeated[np.unique(parents, return_index=True)[1]] = False
@@ -116,9 +115,10 @@ def tighten(
     if repeated.mean() < _FEW_COPIES and len(points) > 4 * fewest:
         moving = repeated | (rng.random(len(points)) < (fewest - repeated.sum()) / len(points))
         guide = points[~np.isin(parents, parents[moving])]
-        points[moving], memory = mix(points[moving], cuts, rng, goal, guide)
+        distinct = 1 - repeated.mean()
+        points[moving], memory = mix(points[moving], cuts, rng, 0.5 * distinct, guide)
     else:
-        points, memory = mix(points, cuts, rng, goal)
+        points, memory = mix(points, cuts, rng, max(MIXED, 0.5 * distinct))
     copies = min(1.0, (1 - distinct) / (1 - SURVIVING_SHARE))
     return replace(population, points=points, memory=float(memory * copies))
 
