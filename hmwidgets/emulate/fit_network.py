@@ -15,6 +15,8 @@ lazy from hmwidgets.emulate.network_training import train
 
 _BLOCKS = 10
 _FOCUS_WEIGHT = 3.0
+# In sds of the runs. A wider law would make every target unlikely, and its mean in units absurd.
+_LARGEST_SD = 3.0
 
 
 def _untrained(x: Floats, outputs: int, rng: np.random.Generator) -> Network:
@@ -110,8 +112,10 @@ def _with_error_model(network: Network, typical: Floats, x: Floats, latent: Floa
     mean, variance = network.predict(x)
 
     def score(sensitivity: float) -> float:
-        shape = variance**sensitivity
+        shape = np.minimum(variance**sensitivity, _LARGEST_SD**2)
         shape *= student.variance_factor((latent - mean) / np.sqrt(shape))
         return float(np.nanmean(student.log_density(latent, mean, shape)))
 
-    return replace(network, sensitivity=max((0.25, 0.5, 0.75, 1.0, 1.25), key=score))
+    sensitivity = max((0.25, 0.5, 0.75, 1.0, 1.25), key=score)
+    limits = np.minimum(limits, np.log(_LARGEST_SD) / sensitivity)
+    return replace(network, sensitivity=sensitivity, log_scale_limits=limits)

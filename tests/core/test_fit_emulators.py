@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +9,7 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF
 
 import hmwidgets as hm
+from hmwidgets.emulate.fit_network import _untrained, _with_error_model
 from hmwidgets.emulate.warp import normal_scores
 
 
@@ -189,6 +192,15 @@ def test_the_network_is_accurate_and_honest():
     lower, upper = emulators.interval(new, 0.99)
     assert error(emulators.predict(new).mean, outputs(new)) < 0.03
     assert ((outputs(new) < lower) | (outputs(new) > upper)).mean().max() < 0.03
+
+
+def test_the_networks_error_scale_stays_near_that_of_the_runs():
+    rng = np.random.default_rng(0)
+    x, latent = rng.random((300, 3)), rng.normal(size=(300, 2))
+    wild = _untrained(x, 2, rng)
+    wild = replace(wild, spread=100 * wild.spread, log_scale_limits=np.tile([[-30.0], [30.0]], 2))
+    assert wild.predict(x).variance.max() > 1e4
+    assert _with_error_model(wild, x, x, latent).predict(x).variance.max() < 10
 
 
 def test_unequal_replicates_give_the_mean_and_the_scatter():
