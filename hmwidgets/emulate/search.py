@@ -164,10 +164,9 @@ class Search:
 
     def with_trend(self, terms: Ints, held: Choice) -> Choice:
         """Take these terms if they predict better. Likelihoods of two trends do not compare."""
+        # The kernel stays: a smoother one, chosen anew, loses matches in narrow solutions.
         larger, point = held.form._replace(terms=terms), held.best.point
         trial = Choice(larger, self._climb(larger, point.parameters, point))
-        if self.settings.kernel == "auto" and larger.kernel == _FIRST_KERNEL:
-            trial = self._better_kernel(trial, "gaussian")
         before, after = (
             self.likelihood(form).held_out_score(best.point)
             + self._price(form, best.point.warp_weights)
