@@ -20,10 +20,11 @@ from hmwidgets.errors import InputError
 _PER_OUTPUT_BEND = 1.5
 _SPIKE_SPREADING = 10.0
 _PER_INPUT_BEND = 1.0
-_LARGER_TREND = 4.0
 _FEW_RUNS = 30  # with this many, which are easily overfitted, a bend costs double
-# The smoother a kernel, the more overconfident it is when it is wrong.
-_KERNELS = {"gaussian": 10.0, "matern92": 1.0}
+# These are dearer than accuracy alone would have them. The smoother the form, the surer it is far
+# from the runs, and the more often it rules out a narrow solution that no run has met.
+_KERNELS = {"gaussian": 14.0, "matern92": 5.0}
+_LARGER_TREND = 15.0
 
 _FIRST_KERNEL = "matern92"
 _IDLE = 2e-3  # of the largest rate
