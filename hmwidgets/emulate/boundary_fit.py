@@ -28,6 +28,7 @@ from hmwidgets.emulate.fit_process import fit_process, optimism
 from hmwidgets.emulate.process import Process
 from hmwidgets.emulate.protocol import Emulator, Fit, Prediction, Training, distinct_points
 from hmwidgets.emulate.settings import EmulatorSettings
+from hmwidgets.emulate.surprises import Surprises
 from hmwidgets.emulate.warp import Warp
 from hmwidgets.threads import thread_map
 
@@ -87,7 +88,7 @@ class _Adjuster:
         else:
             rates[across] = (process.extent / np.array(self.settings.lengths))[across]
         parts = {item.name: getattr(process, item.name) for item in fields(process)}
-        return replace(Remainder(**parts, places=places), rates=rates)
+        return replace(Remainder(**parts, places=places), rates=rates, surprises=None)
 
     def _forms(
         self, model: Remainder, warp: Warp, y: Floats, known: Floats
@@ -132,6 +133,9 @@ class _Adjuster:
             best = min(best, other, key=lambda trial: trial[0])
         _, found, warp = best
         model, held_out = with_runs(found.remainder, warp.forward(y), latent_values(warp, known))
+        if settings.variance is None and not settings.separable and off.any():
+            errors = (warp.forward(y) - held_out.mean[:, 0]) / np.sqrt(held_out.variance[:, 0])
+            model = replace(model, surprises=Surprises.among(model.x[off], errors[off]))
         description = f"{model.kernel} process{'' if warp.is_line else ', warped'}"
         count = int(np.count_nonzero(model.rates)) if settings.separable else found.fitted
         return Fit(

@@ -201,7 +201,8 @@ class Process:
     def heeding(self, held_out: Prediction) -> Process:
         """Return the process, less sure of itself near runs that ``held_out`` missed badly."""
         errors = (self.y - held_out.mean[:, 0]) / np.sqrt(held_out.variance[:, 0])
-        return replace(self, surprises=Surprises.among(self._features(self.x)[0], errors))
+        z, noisy = self._features(self.x)[0], self.noise is not None
+        return replace(self, surprises=Surprises.among(z, errors, noisy=noisy))
 
     def leave_one_out(self) -> Prediction:
         """Predict each run from the others, with the trend fitted again each time."""

@@ -15,6 +15,7 @@ from hmwidgets.emulate import student
 _MOST = 8
 _SURPRISING = 2.0  # standard deviations
 _NEIGHBOURS = [2, 8]
+_WORSE_NEARBY = 3.0  # a run seldom lands on the tip of a spike
 
 
 def error_variance(errors: Floats) -> float:
@@ -33,15 +34,18 @@ class Surprises:
     factors: Floats
 
     @classmethod
-    def among(cls, z: Floats, errors: Floats) -> Surprises | None:
-        """Find them among runs at ``z`` with these standardised leave-one-out errors."""
+    def among(cls, z: Floats, errors: Floats, *, noisy: bool = False) -> Surprises | None:
+        """Find them among runs at ``z`` with these standardised leave-one-out errors.
+
+        The miss of a ``noisy`` run is partly chance, so nothing worse is expected beside it.
+        """
         usual = max(error_variance(errors), _SURPRISING**2 * float(student.variance_factor(errors)))
         rows = np.argsort(-np.abs(errors))[:_MOST]
         rows = rows[errors[rows] ** 2 > usual]
         if len(rows) == 0 or len(z) <= 2 * _NEIGHBOURS[1]:
             return None
         inner, outer = np.sort(cdist(z[rows], z))[:, _NEIGHBOURS].T
-        factors = errors[rows] ** 2 / error_variance(errors)
+        factors = (1 if noisy else _WORSE_NEARBY) * errors[rows] ** 2 / error_variance(errors)
         return cls(z[rows], inner, 1.001 * outer + 1e-12, factors)
 
     def widening(self, z: Floats) -> Floats:

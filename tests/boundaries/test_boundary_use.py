@@ -191,3 +191,16 @@ def test_a_true_boundary_that_only_adds_noise_is_left_out():
             runs, rippled(runs).to_frame("y"), inputs=BOX, boundaries=known
         )
     assert "boundar" not in emulators.diagnostics.emulator.y
+
+
+def test_a_run_that_surprises_widens_the_variance_near_it_alone():
+    def spiked(p):
+        spike = np.exp(-60 * ((p.b - 0.7) ** 2 + (p.c / 3 - 0.5) ** 2))
+        return pd.DataFrame({"y": np.sin(2 * p.c) * (1 + p.b) + p.b * spike**4})
+
+    runs = pd.concat([uniform(60, 2), pd.DataFrame({"a": [1], "b": 0.7, "c": 1.5})])
+    runs = runs.reset_index(drop=True)
+    emulators = hm.fit_emulators(runs, spiked(runs), inputs=BOX, boundaries=BOUNDARIES[:1])
+    remainder = emulators.members.members[0].remainder
+    near, far = remainder.surprises.widening(np.array([[0.45, 0.71, 0.51], [0.0, 0.1, 0.0]]))
+    assert near > 4 and far == 1
