@@ -112,11 +112,13 @@ def ranking(_):
             scores = rule.scores(latent)
             return scores <= affordable(scores, np.ones(len(scores)), 0.05, 0.0)[0]
 
+        # With few outputs the loss varies more from draw to draw, and draws are cheap.
+        count = max(200, 3000 // len(rule.emulators.outputs))
         outlook, psi, simulated = Outlook.of(rule, points), [], []
         for x in designs:
             psi.append(outlook.terms(points, x, [n])[0].loss.mean())
             draws = nested_monte_carlo(rule.emulators, points, x, keeps, rule.bounds, 1, rng)
-            simulated.append(np.mean([next(draws) for _ in range(200)]))
+            simulated.append(np.mean([next(draws) for _ in range(count)]))
         print(f"{name:22} rank correlation {spearmanr(psi, simulated).statistic:.2f}", flush=True)
 
 
