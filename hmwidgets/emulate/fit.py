@@ -16,7 +16,7 @@ from hmwidgets.emulate.fit_process import fit_process
 from hmwidgets.emulate.fit_separable import fit_separable
 from hmwidgets.emulate.fit_stochastic import fit_stochastic
 from hmwidgets.emulate.network import Network
-from hmwidgets.emulate.protocol import Fit, Prediction, Training, distinct_points
+from hmwidgets.emulate.protocol import Fit, Prediction, Training, distinct_points, echoes
 from hmwidgets.emulate.settings import EmulatorSettings
 from hmwidgets.emulate.warp import Warp
 from hmwidgets.problem.grid import Grid
@@ -52,7 +52,9 @@ class _Fitter:
         affordable = int(np.clip(np.sqrt(2e7 / outputs), 500, 2000))
         if not training.focus.all():
             affordable = min(affordable, 600)
-        return order, min(affordable, max(inside + inside // 3, inside + 5 * d, 30))
+        wanted = max(inside + inside // 3, inside + 5 * d, 30)
+        # Few runs inside leave small pieces of the region with none: those around them must serve.
+        return order, min(affordable, max(wanted, min(2 * wanted, 150)))
 
     def processes(self, training: Training, columns: Sequence[int]) -> list[Fit]:
         order, count = self._process_rows(training)
@@ -158,6 +160,7 @@ class _Fitter:
         if self.settings.separable:
             order, count = self._process_rows(training)
             complete = order[np.isfinite(training.y[order]).all(axis=1)]
+            complete = complete[~echoes(training.x[complete], training.y[complete])]
             return fit_separable(training, complete[:count], self.settings)
         first, point, _ = distinct_points(training.x)
         highest, lowest = np.full((2, len(first), training.y.shape[1]), np.nan)
@@ -170,7 +173,9 @@ class _Fitter:
         by_replicates = thread_map(lambda j: fit_stochastic(training, j, self.settings), random)
         fits = dict(zip(random, by_replicates, strict=True))
         if not noisy.all():
-            distinct = self.deterministic(training.rows(first, highest[:, ~noisy]))
+            own = ~echoes(training.x[first], highest[:, ~noisy])
+            first, y = first[own], highest[np.ix_(own, ~noisy)]
+            distinct = self.deterministic(training.rows(first, y))
             for j, fit in zip(map(int, np.flatnonzero(~noisy)), distinct, strict=True):
                 fits[j] = in_rows(fit, first, len(training.x))
         return assemble([fits[j] for j in sorted(fits)], training)

@@ -48,10 +48,11 @@ def _linear_model(template: Process, y: Floats, variance: float | None) -> Proce
 
 
 def _explains_exactly(x: Floats, y: Floats, terms: Ints) -> bool:
-    if len(y) < len(terms) + 3:
+    # Runs that differ only by rounding are one run: a polynomial through one passes through all.
+    if len(np.unique(x.round(6), axis=0)) < len(terms) + 3:
         return False
     g = regressors(x, terms)
-    fitted, _, rank, _ = np.linalg.lstsq(g, y, rcond=None)
+    fitted, _, rank, _ = np.linalg.lstsq(g, y, rcond=1e-7)
     return bool(rank == len(terms) and np.abs(y - g @ fitted).max() <= 1e-11 * np.abs(y).max())
 
 

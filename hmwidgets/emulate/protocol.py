@@ -87,3 +87,20 @@ def distinct_points(x: Floats) -> tuple[Ints, Ints, Ints]:
     """Return the first run at each distinct input, each run's input, and the runs per input."""
     _, first, point, counts = np.unique(x, True, True, True, axis=0)
     return first, point.ravel(), counts
+
+
+def echoes(x: Floats, y: Floats) -> Mask:
+    """Return which runs repeat another but for rounding, as one does that went through a file.
+
+    Left in, each of a pair would predict the other perfectly, and the emulator would trust itself.
+    """
+    order = np.argsort(x @ np.random.default_rng(0).uniform(1, 2, x.shape[1]), kind="stable")
+    gaps = np.abs(np.diff(x[order], axis=0)).max(axis=1)
+    # Runs in a tiny region are close too, but about as close to all their neighbours.
+    around = np.pad(gaps, 1, constant_values=1.0)
+    close = gaps < np.minimum(1e-4, 1e-3 * np.maximum(around[:-2], around[2:]))
+    pairs = np.flatnonzero(close)
+    span = np.fmax.reduce(y, initial=np.nan) - np.fmin.reduce(y, initial=np.nan)
+    a, b = y[order[pairs]], y[order[pairs + 1]]
+    alike = ((np.abs(a - b) <= 1e-3 * span) | (np.isnan(a) & np.isnan(b))).all(axis=1)
+    return np.isin(np.arange(len(x)), order[pairs[alike] + 1])

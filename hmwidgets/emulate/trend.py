@@ -59,7 +59,7 @@ def stepwise(x: Floats, y: Floats, candidates: Ints, start: int, penalty: float)
     for k in range(start):
         if swept[k, k] > 1e-10 * original[k]:
             sweep(k)
-    floor = 1e-13 * original[-1]
+    floor = 1e-13 * original[-1] + 1e-300
     while True:
         pivots = swept.diagonal()[:-1]
         usable = chosen | ((pivots > 1e-10 * original[:-1]) & (chosen.sum() < (n - 1) // 2))

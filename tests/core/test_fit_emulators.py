@@ -10,6 +10,7 @@ from sklearn.gaussian_process.kernels import RBF
 
 import hmwidgets as hm
 from hmwidgets.emulate.fit_network import _untrained, _with_error_model
+from hmwidgets.emulate.protocol import echoes
 from hmwidgets.emulate.warp import normal_scores
 
 
@@ -80,6 +81,28 @@ def test_a_dozen_runs_do_not_make_a_warp_overconfident():
         x = pd.DataFrame({"a": (np.arange(13) + np.random.default_rng(seed).random(13)) / 13})
         lower, upper = hm.fit_emulators(x, forrester(x)).interval(new, 0.99)
         assert ((forrester(new) < lower) | (forrester(new) > upper)).y.mean() < 0.1
+
+
+@pytest.mark.parametrize("choice", [{}, {"separable": True}])
+@pytest.mark.parametrize("digits", [[11], [5], [6, 9]])
+def test_runs_repeated_but_for_rounding_count_once(digits, choice):
+    x, new, box = points(20), points(200, 1), dict.fromkeys("abc", (0, 1))
+    again = pd.concat([x, *map(x.round, digits)], ignore_index=True)
+    once, twice = (
+        hm.fit_emulators(runs, outputs(runs), inputs=box, **choice) for runs in (x, again)
+    )
+    assert (twice.diagnostics.runs == 20).all()
+    assert_allclose(twice.predict(new).sd.median(), once.predict(new).sd.median(), rtol=0.3)
+
+
+def test_close_runs_in_a_tiny_region_are_not_taken_for_repeats():
+    x = np.vstack([points(30), 0.5 + 1e-7 * points(30, 1)])
+    assert echoes(x, x[:, :1]).sum() <= 2
+
+
+def test_a_stepwise_trend_of_a_constant_output():
+    y = pd.DataFrame({"y": np.full(20, 3.0)})
+    assert_allclose(hm.fit_emulators(points(20), y, model="linear").predict(points(5, 1)).mean, 3)
 
 
 def test_an_exact_line_stays_exact_with_many_runs():
