@@ -32,7 +32,7 @@ if (row == column) return "Histogram over the region"
 const side = row > column ? 0 : 1, {image, scales} = layers[side].data
 const size = Math.round(Math.sqrt(image[0].length)), pixel = (v) => Math.floor(v / n * size)
 const found = image[0][pixel(y) * size + pixel(x)]
-if (!Number.isFinite(found)) return "No point here"
+if (!Number.isFinite(found) || found < 0) return "No point here"
 return classes[side][found] ?? `${titles[side]}: ${round(found * scales[0][row * n + column])}`
 """
 
@@ -52,6 +52,9 @@ def _image(layer: Layer, below: bool) -> dict[str, list[Any]]:
     outer = inner + inner // BIN_STEP
     image = np.full((n, outer, n, outer), np.nan, np.float32)
     image[n - 1 - i, :inner, j, :inner] = panels
+    if layer.kind == "classes" and len(layer.classes) < 128:
+        # A quarter of the bytes to send. Below the scale is as clear as NaN.
+        image = np.nan_to_num(image, copy=False, nan=-1).astype(np.int8)
     return {"image": [image.reshape(n * outer, -1)], "scales": [scales.ravel().tolist()]}
 
 
@@ -74,7 +77,8 @@ def _mapper(layer: Layer) -> models.LinearColorMapper:
         palette, low, high = style.layered(len(layer.classes)), -0.5, len(layer.classes) - 0.5
     else:
         palette, low, high = list(_PALETTES[layer.kind]), 0, 2 * layer.middle
-    return models.LinearColorMapper(palette=palette, low=low, high=high, nan_color="#00000000")
+    clear = dict.fromkeys(["nan_color", "low_color"], "#00000000")
+    return models.LinearColorMapper(palette=palette, low=low, high=high, **clear)
 
 
 def _key(layer: Layer, mapper: models.LinearColorMapper, where: str) -> models.ColorBar:
