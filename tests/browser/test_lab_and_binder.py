@@ -52,6 +52,7 @@ def test_hmw_lab_lands_on_a_notebook_with_live_sliders(page, sir_copy, tmp_path)
         page.close()  # before its server goes
 
 
+@pytest.mark.slow
 def test_the_app_runs_behind_a_prefix_and_a_login(browser, sir_study, tmp_path):
     page = browser.new_page()
     page.set_default_timeout(120_000)
