@@ -29,14 +29,15 @@ def _judged(wave: Wave, x: Floats, explain_all: bool) -> tuple[Mask, Floats, np.
     """Return which points a wave keeps and, for the rest, their implausibility and its cause."""
     kept, largest, culprit = np.ones(len(x), bool), np.zeros(len(x)), np.full(len(x), "", object)
     stopped = {name: ~barrier.keeps(x) for name, barrier in wave.barriers.items()}
-    if wave.record.used:
-        rule, threshold = wave.rule, float(wave.record.threshold)
+    threshold, explain_all = float(wave.record.threshold), explain_all or bool(stopped)
+    if wave.record.used and (explain_all or threshold < np.inf):
+        rule = wave.rule
 
         # One prediction serves for the verdict and for its cause.
         def judge(latent: Prediction) -> Floats:
             found = np.zeros((len(latent.mean), 3))
             found[:, 0] = (rule.scores(latent) <= threshold) | (threshold == np.inf)
-            rows = (found[:, 0] == 0) | (explain_all or bool(stopped))
+            rows = (found[:, 0] == 0) | explain_all
             some = Prediction(*(part[rows] for part in latent))
             found[rows, 1] = implausibility(rule.goals, rule.emulators.unwarp(some)).max(axis=1)
             found[rows, 2] = rule.blame(some).argmax(axis=1)
